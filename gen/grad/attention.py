@@ -32,6 +32,7 @@ from gen.passes.work import FIRST_SCRATCH
 
 _PITCH = 16  # elements, to a multiple of which lines in scratch memory are padded
 _FAR = 2**14  # past this, the rounding of L would show in P
+_LEAST_TOTAL = 2.0**-6  # of P in a row, that is put down to that rounding
 
 _Found = list[tuple[Node, Share]]
 
@@ -76,11 +77,12 @@ class _Backward:
         own[self._reverse.values(its.mean).node] = mean.node
 
         sees = log.call("ne", -math.inf)  # a row that sees no key may hold anything
-        d_mean = sees.pick(self._seed(d_mean, own), 0)
+        correction = self._correction(log)
+        d_mean = sees.pick(self._seed(d_mean, own) * correction, 0)
         if held_in(indices.dtypes, d_mean.node) is not narrow:
             d_mean = d_mean.to(narrow)
         shift = indices.fold("sum", d_mean * mean, mask_of(columns))
-        shift = store(shift - self._seed(d_log, own) if d_log else shift, rows)
+        shift = store(shift - self._seed(d_log, own) * correction if d_log else shift, rows)
         q = sees.pick(q, 0)
         if narrow is not its.mean.type and columns:
             q, d_mean, product, d_weight = self._side_by_side(q, d_mean, k, v)
@@ -104,6 +106,20 @@ class _Backward:
         if any(loops_in([gradient.node], own)):
             gradient = self._indices.store(gradient)
         return self._sliced(self._indices.graph.replace([gradient.node], own)[0])
+
+    def _correction(self, log: Formula) -> Formula:
+        """1 over a row's sum of P. A huge L loses digits: all of log(n), for n keys masked with
+        -1e9. Only such rows go through their keys again, where a score may round another way."""
+        indices, sliced = self._indices, self._sliced
+        first, end = (sliced(each.node) for each in indices.limits(sliced.key))
+        is_far = log.call("isfinite") & (log.call("abs") > _FAR)
+        # With no end that the host knows, no step will store the products of all rows for this.
+        again = indices.new("again", [first.like(0), is_far.to(I64) * (end - first)])
+        key = first.call("add", indices[again])
+        score = indices.substitute(sliced(self._its.score), {sliced.keys: key})
+        total = indices.fold("sum", (score - log).call("min", 0).call("exp"), 1 << again)
+        inverse = total.like(1) / total.call("max", _LEAST_TOTAL)
+        return self._rounds.store(is_far.pick(inverse, 1), sliced.rows)
 
     def _side_by_side(
         self, q: Formula, d_mean: Formula, k: Formula, v: Formula
@@ -167,7 +183,7 @@ class _Backward:
         seen = (key < end) & log.call("ne", -math.inf) & value.call("ne", -math.inf)
         if not first.is_number(0):
             seen &= key >= first
-        weight = (value - log - self._lost_from(log, first, end)).call("min", 0).call("exp")
+        weight = (value - log).call("min", 0).call("exp")
 
         # The score and its gradient are in hand for the product, and in memory for any other read.
         stand_in = graph.node(Do.ARGUMENT, value.type, varies=Varies.DATA)
@@ -188,19 +204,6 @@ class _Backward:
             term = _unless_zero(d_score, given(term, stand_in, d_score))
             self._collect(read, term, [*sliced.rows, sliced.keys], sliced.keys, sliced.rows)
         return weight, d_product, [each for each in factors if not each.node.varies]
-
-    def _lost_from(self, log: Formula, first: Formula, end: Formula) -> Formula:
-        """What L lost to rounding: all of log(n), where n keys are masked with -1e9. Only such
-        rows go through their keys again. The floor is for scores that then round another way."""
-        indices, sliced = self._indices, self._sliced
-        is_far = log.call("isfinite") & (log.call("abs") > _FAR)
-        # With no end that the host knows, no step will store the products of all rows for this.
-        again = indices.new("again", [first.like(0), is_far.to(I64) * (end - first)])
-        key = first.call("add", indices[again])
-        score = indices.substitute(sliced(self._its.score), {sliced.keys: key})
-        weight = (score - log).call("min", 0).call("exp")
-        total = indices.fold("sum", weight, 1 << again).call("max", 2.0**-24)
-        return self._rounds.store(is_far.pick(total.call("log"), 0), sliced.rows)
 
     def _side(self, side: int, a: Formula, b: Formula, scales: Sequence[Formula]) -> None:
         """Its gradient is a sum of a * b, which goes on over the `inner` slices that share it."""

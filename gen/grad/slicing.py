@@ -18,7 +18,7 @@ from gen.passes.attention import has_loop
 from gen.passes.products import held_in
 from gen.passes.ranges import known_end
 
-_CAUSAL_QUERIES = 1024  # in a slice, where earlier queries have fewer keys
+_FEWEST, _MOST = 256, 1024  # queries in a slice, where earlier ones have fewer keys
 
 
 class Slicing:
@@ -118,7 +118,8 @@ class Slicing:
                 rounds.takes(2 * keys * both * size)
             most = None
             if row == query and (reach := self._reach(row, *[indices.limits(row)[0]] * 2)):
-                most = (reach < keys / 2).pick(_CAUSAL_QUERIES, self.length(row))
+                most = (keys / 4).call("max", _FEWEST).call("min", _MOST)
+                most = (reach < keys / 2).pick(most, self.length(row))
             rounds.slice(row, most, even=row == query)
         at = {row: each.start + indices[each.index] for row, each in rounds.slices.items()}
         if query is not None:

@@ -2621,95 +2621,98 @@ static void okl__attention_grad_f32__4_sizes(const okl_facts *facts, okl_attenti
     const i64 v34 = i64_add((i64)1, v6);
     const i64 v35 = i64_max(v34, v34);
     const i64 v36 = v0 ? v35 : v4;
-    const i64 v37 = i64_div(v22, (i64)2);
-    const i32 v38 = v36 < v37;
-    const i64 v39 = v38 ? (i64)1024 : v5;
-    const i64 v40 = i64_div(v12, v33);
-    const i64 v41 = i64_min(v40, v39);
-    const i64 v42 = i64_max(v41, (i64)1);
-    const i32 v43 = v5 > (i64)0;
-    const i64 v44 = i64_sub(v5, (i64)1);
-    const i64 v45 = i64_div(v44, v42);
-    const i64 v46 = i64_add(v45, (i64)1);
-    const i64 v47 = v43 ? v46 : (i64)0;
-    const i64 v48 = i64_div(v44, v47);
+    const i64 v37 = i64_div(v22, (i64)4);
+    const i64 v38 = i64_max(v37, (i64)256);
+    const i64 v39 = i64_min(v38, (i64)1024);
+    const i64 v40 = i64_div(v22, (i64)2);
+    const i32 v41 = v36 < v40;
+    const i64 v42 = v41 ? v39 : v5;
+    const i64 v43 = i64_div(v12, v33);
+    const i64 v44 = i64_min(v43, v42);
+    const i64 v45 = i64_max(v44, (i64)1);
+    const i32 v46 = v5 > (i64)0;
+    const i64 v47 = i64_sub(v5, (i64)1);
+    const i64 v48 = i64_div(v47, v45);
     const i64 v49 = i64_add(v48, (i64)1);
-    const i64 v50 = v43 ? v49 : (i64)0;
-    const i64 v51 = i64_div(v11, v47);
-    const i64 v52 = i64_mul(v33, v50);
-    const i64 v53 = i64_max(v17, (i64)0);
-    const i64 v54 = i64_div(v12, v52);
-    const i64 v55 = i64_min(v54, v54);
-    const i64 v56 = i64_max(v55, (i64)1);
-    const i32 v57 = v53 > (i64)0;
-    const i64 v58 = i64_sub(v53, (i64)1);
-    const i64 v59 = i64_div(v58, v56);
-    const i64 v60 = i64_add(v59, (i64)1);
-    const i64 v61 = v57 ? v60 : (i64)0;
-    const i64 v62 = i64_div(v58, v61);
+    const i64 v50 = v46 ? v49 : (i64)0;
+    const i64 v51 = i64_div(v47, v50);
+    const i64 v52 = i64_add(v51, (i64)1);
+    const i64 v53 = v46 ? v52 : (i64)0;
+    const i64 v54 = i64_div(v11, v50);
+    const i64 v55 = i64_mul(v33, v53);
+    const i64 v56 = i64_max(v17, (i64)0);
+    const i64 v57 = i64_div(v12, v55);
+    const i64 v58 = i64_min(v57, v57);
+    const i64 v59 = i64_max(v58, (i64)1);
+    const i32 v60 = v56 > (i64)0;
+    const i64 v61 = i64_sub(v56, (i64)1);
+    const i64 v62 = i64_div(v61, v59);
     const i64 v63 = i64_add(v62, (i64)1);
-    const i64 v64 = v57 ? v63 : (i64)0;
-    const i64 v65 = i64_rem(v51, v61);
-    const i64 v66 = i64_div(v51, v61);
-    const i64 v67 = i64_mul(v65, v64);
-    const i64 v68 = i64_mul(v52, v64);
-    const i64 v69 = i64_mul((i64)2, v22);
-    const i64 v70 = i64_mul(v69, v23);
-    const i64 v71 = i64_mul(v70, (i64)4);
-    const i64 v72 = i64_add(v68, v71);
-    const i64 v73 = i64_max(v72, (i64)1);
-    const i64 v74 = i64_max(v20, (i64)0);
-    const i64 v75 = i64_div(v12, v73);
-    const i64 v76 = i64_min(v75, v75);
-    const i64 v77 = i64_max(v76, (i64)1);
-    const i32 v78 = v74 > (i64)0;
-    const i64 v79 = i64_sub(v74, (i64)1);
-    const i64 v80 = i64_div(v79, v77);
-    const i64 v81 = i64_add(v80, (i64)1);
-    const i64 v82 = v78 ? v81 : (i64)0;
-    const i64 v83 = i64_div(v79, v82);
+    const i64 v64 = v60 ? v63 : (i64)0;
+    const i64 v65 = i64_div(v61, v64);
+    const i64 v66 = i64_add(v65, (i64)1);
+    const i64 v67 = v60 ? v66 : (i64)0;
+    const i64 v68 = i64_rem(v54, v64);
+    const i64 v69 = i64_div(v54, v64);
+    const i64 v70 = i64_mul(v68, v67);
+    const i64 v71 = i64_mul(v55, v67);
+    const i64 v72 = i64_mul((i64)2, v22);
+    const i64 v73 = i64_mul(v72, v23);
+    const i64 v74 = i64_mul(v73, (i64)4);
+    const i64 v75 = i64_add(v71, v74);
+    const i64 v76 = i64_max(v75, (i64)1);
+    const i64 v77 = i64_max(v20, (i64)0);
+    const i64 v78 = i64_div(v12, v76);
+    const i64 v79 = i64_min(v78, v78);
+    const i64 v80 = i64_max(v79, (i64)1);
+    const i32 v81 = v77 > (i64)0;
+    const i64 v82 = i64_sub(v77, (i64)1);
+    const i64 v83 = i64_div(v82, v80);
     const i64 v84 = i64_add(v83, (i64)1);
-    const i64 v85 = v78 ? v84 : (i64)0;
-    const i64 v86 = i64_rem(v66, v82);
-    const i64 v87 = i64_mul(v86, v85);
-    const f32 v88 = (f32)facts->scalars[0].as.f[0];
-    const i64 v89 = okl__shape(facts->given[3], (i64)0);
-    const i64 v90 = i64_div(v66, v82);
-    const i64 v91 = i64_mul(v73, v85);
-    const i64 v92 = i64_div(v12, v91);
-    const i64 v93 = i64_min(v92, v92);
-    const i64 v94 = i64_max(v93, (i64)1);
-    const i32 v95 = v89 > (i64)0;
-    const i64 v96 = i64_sub(v89, (i64)1);
-    const i64 v97 = i64_div(v96, v94);
-    const i64 v98 = i64_add(v97, (i64)1);
-    const i64 v99 = v95 ? v98 : (i64)0;
-    const i64 v100 = i64_div(v96, v99);
+    const i64 v85 = v81 ? v84 : (i64)0;
+    const i64 v86 = i64_div(v82, v85);
+    const i64 v87 = i64_add(v86, (i64)1);
+    const i64 v88 = v81 ? v87 : (i64)0;
+    const i64 v89 = i64_rem(v69, v85);
+    const i64 v90 = i64_mul(v89, v88);
+    const f32 v91 = (f32)facts->scalars[0].as.f[0];
+    const i64 v92 = okl__shape(facts->given[3], (i64)0);
+    const i64 v93 = i64_div(v69, v85);
+    const i64 v94 = i64_mul(v76, v88);
+    const i64 v95 = i64_div(v12, v94);
+    const i64 v96 = i64_min(v95, v95);
+    const i64 v97 = i64_max(v96, (i64)1);
+    const i32 v98 = v92 > (i64)0;
+    const i64 v99 = i64_sub(v92, (i64)1);
+    const i64 v100 = i64_div(v99, v97);
     const i64 v101 = i64_add(v100, (i64)1);
-    const i64 v102 = v95 ? v101 : (i64)0;
-    const i64 v103 = i64_rem(v90, v99);
-    const i64 v104 = i64_mul(v103, v102);
-    const i64 v105 = i64_max(v50, (i64)0);
-    const i64 v106 = i64_sub(v53, v67);
-    const i64 v107 = i64_min(v64, v106);
-    const i64 v108 = i64_max(v107, (i64)0);
-    const i64 v109 = i64_max(v9, (i64)0);
-    const f64 v110 = f64_from_f32(v88);
-    const i64 v111 = i64_sub(v74, v87);
-    const i64 v112 = i64_min(v85, v111);
-    const i64 v113 = i64_max(v112, (i64)0);
-    const i64 v114 = i64_sub(v89, v104);
-    const i64 v115 = i64_min(v102, v114);
+    const i64 v102 = v98 ? v101 : (i64)0;
+    const i64 v103 = i64_div(v99, v102);
+    const i64 v104 = i64_add(v103, (i64)1);
+    const i64 v105 = v98 ? v104 : (i64)0;
+    const i64 v106 = i64_rem(v93, v102);
+    const i64 v107 = i64_mul(v106, v105);
+    const i64 v108 = i64_max(v53, (i64)0);
+    const i64 v109 = i64_sub(v56, v70);
+    const i64 v110 = i64_min(v67, v109);
+    const i64 v111 = i64_max(v110, (i64)0);
+    const i64 v112 = i64_max(v9, (i64)0);
+    const f64 v113 = f64_from_f32(v91);
+    const i64 v114 = i64_sub(v77, v90);
+    const i64 v115 = i64_min(v88, v114);
     const i64 v116 = i64_max(v115, (i64)0);
+    const i64 v117 = i64_sub(v92, v107);
+    const i64 v118 = i64_min(v105, v117);
+    const i64 v119 = i64_max(v118, (i64)0);
     to->depth = v8;
     to->width = v10;
-    to->queries = v105;
-    to->heads = v108;
+    to->queries = v108;
+    to->heads = v111;
     to->share = (i64)9223372036854775807;
-    to->most_keys = v109;
-    to->scale = v110;
-    to->outer[0] = v113;
-    to->outer[1] = v116;
+    to->most_keys = v112;
+    to->scale = v113;
+    to->outer[0] = v116;
+    to->outer[1] = v119;
 }
 static const char *okl__attention_grad_f32__4_prepare(okl_facts *facts) {
     (void)facts;
@@ -2750,109 +2753,112 @@ static const char *okl__attention_grad_f32__4_prepare(okl_facts *facts) {
     const i64 v34 = i64_add((i64)1, v6);
     const i64 v35 = i64_max(v34, v34);
     const i64 v36 = v0 ? v35 : v4;
-    const i64 v37 = i64_div(v22, (i64)2);
-    const i32 v38 = v36 < v37;
-    const i64 v39 = v38 ? (i64)1024 : v5;
-    const i64 v40 = i64_div(v12, v33);
-    const i64 v41 = i64_min(v40, v39);
-    const i64 v42 = i64_max(v41, (i64)1);
-    const i32 v43 = v5 > (i64)0;
-    const i64 v44 = i64_sub(v5, (i64)1);
-    const i64 v45 = i64_div(v44, v42);
-    const i64 v46 = i64_add(v45, (i64)1);
-    const i64 v47 = v43 ? v46 : (i64)0;
-    const i64 v48 = i64_div(v44, v47);
+    const i64 v37 = i64_div(v22, (i64)4);
+    const i64 v38 = i64_max(v37, (i64)256);
+    const i64 v39 = i64_min(v38, (i64)1024);
+    const i64 v40 = i64_div(v22, (i64)2);
+    const i32 v41 = v36 < v40;
+    const i64 v42 = v41 ? v39 : v5;
+    const i64 v43 = i64_div(v12, v33);
+    const i64 v44 = i64_min(v43, v42);
+    const i64 v45 = i64_max(v44, (i64)1);
+    const i32 v46 = v5 > (i64)0;
+    const i64 v47 = i64_sub(v5, (i64)1);
+    const i64 v48 = i64_div(v47, v45);
     const i64 v49 = i64_add(v48, (i64)1);
-    const i64 v50 = v43 ? v49 : (i64)0;
-    const i64 v51 = i64_rem(v11, v47);
-    const i64 v52 = i64_div(v11, v47);
-    const i64 v53 = i64_sub(v47, (i64)1);
-    const i64 v54 = i64_sub(v53, v51);
-    const i64 v55 = i64_mul(v54, v50);
-    const i64 v56 = i64_mul(v33, v50);
-    const i64 v57 = i64_max(v17, (i64)0);
-    const i64 v58 = i64_div(v12, v56);
-    const i64 v59 = i64_min(v58, v58);
-    const i64 v60 = i64_max(v59, (i64)1);
-    const i32 v61 = v57 > (i64)0;
-    const i64 v62 = i64_sub(v57, (i64)1);
-    const i64 v63 = i64_div(v62, v60);
-    const i64 v64 = i64_add(v63, (i64)1);
-    const i64 v65 = v61 ? v64 : (i64)0;
-    const i64 v66 = i64_div(v62, v65);
+    const i64 v50 = v46 ? v49 : (i64)0;
+    const i64 v51 = i64_div(v47, v50);
+    const i64 v52 = i64_add(v51, (i64)1);
+    const i64 v53 = v46 ? v52 : (i64)0;
+    const i64 v54 = i64_rem(v11, v50);
+    const i64 v55 = i64_div(v11, v50);
+    const i64 v56 = i64_sub(v50, (i64)1);
+    const i64 v57 = i64_sub(v56, v54);
+    const i64 v58 = i64_mul(v57, v53);
+    const i64 v59 = i64_mul(v33, v53);
+    const i64 v60 = i64_max(v17, (i64)0);
+    const i64 v61 = i64_div(v12, v59);
+    const i64 v62 = i64_min(v61, v61);
+    const i64 v63 = i64_max(v62, (i64)1);
+    const i32 v64 = v60 > (i64)0;
+    const i64 v65 = i64_sub(v60, (i64)1);
+    const i64 v66 = i64_div(v65, v63);
     const i64 v67 = i64_add(v66, (i64)1);
-    const i64 v68 = v61 ? v67 : (i64)0;
-    const i64 v69 = i64_rem(v52, v65);
-    const i64 v70 = i64_div(v52, v65);
-    const i64 v71 = i64_mul(v69, v68);
-    const i64 v72 = i64_mul(v56, v68);
-    const i64 v73 = i64_mul((i64)2, v22);
-    const i64 v74 = i64_mul(v73, v23);
-    const i64 v75 = i64_mul(v74, (i64)4);
-    const i64 v76 = i64_add(v72, v75);
-    const i64 v77 = i64_max(v76, (i64)1);
-    const i64 v78 = i64_max(v20, (i64)0);
-    const i64 v79 = i64_div(v12, v77);
-    const i64 v80 = i64_min(v79, v79);
-    const i64 v81 = i64_max(v80, (i64)1);
-    const i32 v82 = v78 > (i64)0;
-    const i64 v83 = i64_sub(v78, (i64)1);
-    const i64 v84 = i64_div(v83, v81);
-    const i64 v85 = i64_add(v84, (i64)1);
-    const i64 v86 = v82 ? v85 : (i64)0;
-    const i64 v87 = i64_div(v83, v86);
+    const i64 v68 = v64 ? v67 : (i64)0;
+    const i64 v69 = i64_div(v65, v68);
+    const i64 v70 = i64_add(v69, (i64)1);
+    const i64 v71 = v64 ? v70 : (i64)0;
+    const i64 v72 = i64_rem(v55, v68);
+    const i64 v73 = i64_div(v55, v68);
+    const i64 v74 = i64_mul(v72, v71);
+    const i64 v75 = i64_mul(v59, v71);
+    const i64 v76 = i64_mul((i64)2, v22);
+    const i64 v77 = i64_mul(v76, v23);
+    const i64 v78 = i64_mul(v77, (i64)4);
+    const i64 v79 = i64_add(v75, v78);
+    const i64 v80 = i64_max(v79, (i64)1);
+    const i64 v81 = i64_max(v20, (i64)0);
+    const i64 v82 = i64_div(v12, v80);
+    const i64 v83 = i64_min(v82, v82);
+    const i64 v84 = i64_max(v83, (i64)1);
+    const i32 v85 = v81 > (i64)0;
+    const i64 v86 = i64_sub(v81, (i64)1);
+    const i64 v87 = i64_div(v86, v84);
     const i64 v88 = i64_add(v87, (i64)1);
-    const i64 v89 = v82 ? v88 : (i64)0;
-    const i64 v90 = i64_rem(v70, v86);
-    const i64 v91 = i64_mul(v90, v89);
-    const f32 v92 = (f32)facts->scalars[0].as.f[0];
-    const i64 v93 = okl__shape(facts->given[3], (i64)0);
-    const i64 v94 = i64_div(v70, v86);
-    const i64 v95 = i64_mul(v77, v89);
-    const i64 v96 = i64_div(v12, v95);
-    const i64 v97 = i64_min(v96, v96);
-    const i64 v98 = i64_max(v97, (i64)1);
-    const i32 v99 = v93 > (i64)0;
-    const i64 v100 = i64_sub(v93, (i64)1);
-    const i64 v101 = i64_div(v100, v98);
-    const i64 v102 = i64_add(v101, (i64)1);
-    const i64 v103 = v99 ? v102 : (i64)0;
-    const i64 v104 = i64_div(v100, v103);
+    const i64 v89 = v85 ? v88 : (i64)0;
+    const i64 v90 = i64_div(v86, v89);
+    const i64 v91 = i64_add(v90, (i64)1);
+    const i64 v92 = v85 ? v91 : (i64)0;
+    const i64 v93 = i64_rem(v73, v89);
+    const i64 v94 = i64_mul(v93, v92);
+    const f32 v95 = (f32)facts->scalars[0].as.f[0];
+    const i64 v96 = okl__shape(facts->given[3], (i64)0);
+    const i64 v97 = i64_div(v73, v89);
+    const i64 v98 = i64_mul(v80, v92);
+    const i64 v99 = i64_div(v12, v98);
+    const i64 v100 = i64_min(v99, v99);
+    const i64 v101 = i64_max(v100, (i64)1);
+    const i32 v102 = v96 > (i64)0;
+    const i64 v103 = i64_sub(v96, (i64)1);
+    const i64 v104 = i64_div(v103, v101);
     const i64 v105 = i64_add(v104, (i64)1);
-    const i64 v106 = v99 ? v105 : (i64)0;
-    const i64 v107 = i64_rem(v94, v103);
-    const i64 v108 = i64_mul(v107, v106);
-    const i64 v109 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v110 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v111 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v112 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v113 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v114 = okl__stride(facts->placed[2], (i64)2);
-    const i64 v115 = okl__stride(facts->placed[2], (i64)3);
-    const i64 v116 = i64_max(v3, (i64)-1);
-    const i64 v117 = i64_min(v116, (i64)1);
-    const i64 v118 = okl__shape(facts->placed[3], (i64)0);
-    const i64 v119 = okl__stride(facts->placed[3], (i64)0);
-    const i64 v120 = okl__shape(facts->placed[3], (i64)1);
-    const i64 v121 = okl__stride(facts->placed[3], (i64)1);
-    const i64 v122 = okl__shape(facts->placed[3], (i64)2);
-    const i64 v123 = okl__stride(facts->placed[3], (i64)2);
-    const i64 v124 = okl__stride(facts->placed[3], (i64)3);
-    const i64 v125 = okl__shape(facts->placed[4], (i64)0);
-    const i64 v126 = okl__stride(facts->placed[4], (i64)0);
-    const i64 v127 = okl__shape(facts->placed[4], (i64)1);
-    const i64 v128 = okl__stride(facts->placed[4], (i64)1);
-    const i64 v129 = okl__shape(facts->placed[4], (i64)2);
-    const i64 v130 = okl__stride(facts->placed[4], (i64)2);
-    const i64 v131 = okl__stride(facts->placed[4], (i64)3);
-    const i64 v132 = okl__stride(facts->placed[0], (i64)0);
-    const i64 v133 = okl__stride(facts->placed[0], (i64)1);
-    const i64 v134 = okl__stride(facts->placed[0], (i64)2);
-    const i64 v135 = okl__stride(facts->placed[0], (i64)3);
-    const i64 v136 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v137 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v138 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v139 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v106 = v102 ? v105 : (i64)0;
+    const i64 v107 = i64_div(v103, v106);
+    const i64 v108 = i64_add(v107, (i64)1);
+    const i64 v109 = v102 ? v108 : (i64)0;
+    const i64 v110 = i64_rem(v97, v106);
+    const i64 v111 = i64_mul(v110, v109);
+    const i64 v112 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v113 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v114 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v115 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v116 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v117 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v118 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v119 = i64_max(v3, (i64)-1);
+    const i64 v120 = i64_min(v119, (i64)1);
+    const i64 v121 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v122 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v123 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v124 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v125 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v126 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v127 = okl__stride(facts->placed[3], (i64)3);
+    const i64 v128 = okl__shape(facts->placed[4], (i64)0);
+    const i64 v129 = okl__stride(facts->placed[4], (i64)0);
+    const i64 v130 = okl__shape(facts->placed[4], (i64)1);
+    const i64 v131 = okl__stride(facts->placed[4], (i64)1);
+    const i64 v132 = okl__shape(facts->placed[4], (i64)2);
+    const i64 v133 = okl__stride(facts->placed[4], (i64)2);
+    const i64 v134 = okl__stride(facts->placed[4], (i64)3);
+    const i64 v135 = okl__stride(facts->placed[0], (i64)0);
+    const i64 v136 = okl__stride(facts->placed[0], (i64)1);
+    const i64 v137 = okl__stride(facts->placed[0], (i64)2);
+    const i64 v138 = okl__stride(facts->placed[0], (i64)3);
+    const i64 v139 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v140 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v141 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v142 = okl__stride(facts->placed[1], (i64)3);
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v4;
@@ -2860,45 +2866,45 @@ static const char *okl__attention_grad_f32__4_prepare(okl_facts *facts) {
     facts->uniforms[4] = (u64)v6;
     facts->uniforms[5] = (u64)v9;
     facts->uniforms[6] = (u64)v17;
-    facts->uniforms[7] = (u64)v55;
-    facts->uniforms[8] = (u64)v71;
-    facts->uniforms[9] = (u64)v91;
-    facts->uniforms[10] = f32_bits(v92);
-    facts->uniforms[11] = (u64)v108;
-    facts->uniforms[12] = (u64)v109;
-    facts->uniforms[13] = (u64)v110;
-    facts->uniforms[14] = (u64)v111;
-    facts->uniforms[15] = (u64)v112;
-    facts->uniforms[16] = (u64)v113;
-    facts->uniforms[17] = (u64)v114;
-    facts->uniforms[18] = (u64)v115;
-    facts->uniforms[19] = (u64)v117;
-    facts->uniforms[20] = (u64)v118;
-    facts->uniforms[21] = (u64)v119;
-    facts->uniforms[22] = (u64)v120;
-    facts->uniforms[23] = (u64)v121;
-    facts->uniforms[24] = (u64)v122;
-    facts->uniforms[25] = (u64)v123;
-    facts->uniforms[26] = (u64)v124;
-    facts->uniforms[27] = (u64)v125;
-    facts->uniforms[28] = (u64)v126;
-    facts->uniforms[29] = (u64)v127;
-    facts->uniforms[30] = (u64)v128;
-    facts->uniforms[31] = (u64)v129;
-    facts->uniforms[32] = (u64)v130;
-    facts->uniforms[33] = (u64)v131;
-    facts->uniforms[34] = (u64)v132;
-    facts->uniforms[35] = (u64)v133;
-    facts->uniforms[36] = (u64)v134;
-    facts->uniforms[37] = (u64)v135;
-    facts->uniforms[38] = (u64)v136;
-    facts->uniforms[39] = (u64)v137;
-    facts->uniforms[40] = (u64)v138;
-    facts->uniforms[41] = (u64)v139;
+    facts->uniforms[7] = (u64)v58;
+    facts->uniforms[8] = (u64)v74;
+    facts->uniforms[9] = (u64)v94;
+    facts->uniforms[10] = f32_bits(v95);
+    facts->uniforms[11] = (u64)v111;
+    facts->uniforms[12] = (u64)v112;
+    facts->uniforms[13] = (u64)v113;
+    facts->uniforms[14] = (u64)v114;
+    facts->uniforms[15] = (u64)v115;
+    facts->uniforms[16] = (u64)v116;
+    facts->uniforms[17] = (u64)v117;
+    facts->uniforms[18] = (u64)v118;
+    facts->uniforms[19] = (u64)v120;
+    facts->uniforms[20] = (u64)v121;
+    facts->uniforms[21] = (u64)v122;
+    facts->uniforms[22] = (u64)v123;
+    facts->uniforms[23] = (u64)v124;
+    facts->uniforms[24] = (u64)v125;
+    facts->uniforms[25] = (u64)v126;
+    facts->uniforms[26] = (u64)v127;
+    facts->uniforms[27] = (u64)v128;
+    facts->uniforms[28] = (u64)v129;
+    facts->uniforms[29] = (u64)v130;
+    facts->uniforms[30] = (u64)v131;
+    facts->uniforms[31] = (u64)v132;
+    facts->uniforms[32] = (u64)v133;
+    facts->uniforms[33] = (u64)v134;
+    facts->uniforms[34] = (u64)v135;
+    facts->uniforms[35] = (u64)v136;
+    facts->uniforms[36] = (u64)v137;
+    facts->uniforms[37] = (u64)v138;
+    facts->uniforms[38] = (u64)v139;
+    facts->uniforms[39] = (u64)v140;
+    facts->uniforms[40] = (u64)v141;
+    facts->uniforms[41] = (u64)v142;
     return NULL;
 }
 static const okl_code okl__attention_grad_f32__4_code = {
-    0x02b7b5b68ae3eb87u, "okl__attention_grad_f32__4", okl__attention_grad_f32__4_text,
+    0x5bfc3b9f807400fcu, "okl__attention_grad_f32__4", okl__attention_grad_f32__4_text,
     .prepare = okl__attention_grad_f32__4_prepare,
     .dtype_count = 8,
     .uniform_count = 42,
@@ -2996,100 +3002,103 @@ static const char *okl__attention_grad_f32__5_prepare(okl_facts *facts) {
     const i64 v35 = i64_add((i64)1, v6);
     const i64 v36 = i64_max(v35, v35);
     const i64 v37 = v0 ? v36 : v4;
-    const i64 v38 = i64_div(v23, (i64)2);
-    const i32 v39 = v37 < v38;
-    const i64 v40 = v39 ? (i64)1024 : v5;
-    const i64 v41 = i64_div(v13, v34);
-    const i64 v42 = i64_min(v41, v40);
-    const i64 v43 = i64_max(v42, (i64)1);
-    const i32 v44 = v5 > (i64)0;
-    const i64 v45 = i64_sub(v5, (i64)1);
-    const i64 v46 = i64_div(v45, v43);
-    const i64 v47 = i64_add(v46, (i64)1);
-    const i64 v48 = v44 ? v47 : (i64)0;
-    const i64 v49 = i64_div(v45, v48);
+    const i64 v38 = i64_div(v23, (i64)4);
+    const i64 v39 = i64_max(v38, (i64)256);
+    const i64 v40 = i64_min(v39, (i64)1024);
+    const i64 v41 = i64_div(v23, (i64)2);
+    const i32 v42 = v37 < v41;
+    const i64 v43 = v42 ? v40 : v5;
+    const i64 v44 = i64_div(v13, v34);
+    const i64 v45 = i64_min(v44, v43);
+    const i64 v46 = i64_max(v45, (i64)1);
+    const i32 v47 = v5 > (i64)0;
+    const i64 v48 = i64_sub(v5, (i64)1);
+    const i64 v49 = i64_div(v48, v46);
     const i64 v50 = i64_add(v49, (i64)1);
-    const i64 v51 = v44 ? v50 : (i64)0;
-    const i64 v52 = i64_div(v12, v48);
-    const i64 v53 = i64_mul(v34, v51);
-    const i64 v54 = i64_max(v18, (i64)0);
-    const i64 v55 = i64_div(v13, v53);
-    const i64 v56 = i64_min(v55, v55);
-    const i64 v57 = i64_max(v56, (i64)1);
-    const i32 v58 = v54 > (i64)0;
-    const i64 v59 = i64_sub(v54, (i64)1);
-    const i64 v60 = i64_div(v59, v57);
-    const i64 v61 = i64_add(v60, (i64)1);
-    const i64 v62 = v58 ? v61 : (i64)0;
-    const i64 v63 = i64_div(v59, v62);
+    const i64 v51 = v47 ? v50 : (i64)0;
+    const i64 v52 = i64_div(v48, v51);
+    const i64 v53 = i64_add(v52, (i64)1);
+    const i64 v54 = v47 ? v53 : (i64)0;
+    const i64 v55 = i64_div(v12, v51);
+    const i64 v56 = i64_mul(v34, v54);
+    const i64 v57 = i64_max(v18, (i64)0);
+    const i64 v58 = i64_div(v13, v56);
+    const i64 v59 = i64_min(v58, v58);
+    const i64 v60 = i64_max(v59, (i64)1);
+    const i32 v61 = v57 > (i64)0;
+    const i64 v62 = i64_sub(v57, (i64)1);
+    const i64 v63 = i64_div(v62, v60);
     const i64 v64 = i64_add(v63, (i64)1);
-    const i64 v65 = v58 ? v64 : (i64)0;
-    const i64 v66 = i64_div(v52, v62);
-    const i64 v67 = i64_mul(v53, v65);
-    const i64 v68 = i64_mul((i64)2, v23);
-    const i64 v69 = i64_mul(v68, v24);
-    const i64 v70 = i64_mul(v69, (i64)4);
-    const i64 v71 = i64_add(v67, v70);
-    const i64 v72 = i64_max(v71, (i64)1);
-    const i64 v73 = i64_max(v21, (i64)0);
-    const i64 v74 = i64_div(v13, v72);
-    const i64 v75 = i64_min(v74, v74);
-    const i64 v76 = i64_max(v75, (i64)1);
-    const i32 v77 = v73 > (i64)0;
-    const i64 v78 = i64_sub(v73, (i64)1);
-    const i64 v79 = i64_div(v78, v76);
-    const i64 v80 = i64_add(v79, (i64)1);
-    const i64 v81 = v77 ? v80 : (i64)0;
-    const i64 v82 = i64_div(v78, v81);
+    const i64 v65 = v61 ? v64 : (i64)0;
+    const i64 v66 = i64_div(v62, v65);
+    const i64 v67 = i64_add(v66, (i64)1);
+    const i64 v68 = v61 ? v67 : (i64)0;
+    const i64 v69 = i64_div(v55, v65);
+    const i64 v70 = i64_mul(v56, v68);
+    const i64 v71 = i64_mul((i64)2, v23);
+    const i64 v72 = i64_mul(v71, v24);
+    const i64 v73 = i64_mul(v72, (i64)4);
+    const i64 v74 = i64_add(v70, v73);
+    const i64 v75 = i64_max(v74, (i64)1);
+    const i64 v76 = i64_max(v21, (i64)0);
+    const i64 v77 = i64_div(v13, v75);
+    const i64 v78 = i64_min(v77, v77);
+    const i64 v79 = i64_max(v78, (i64)1);
+    const i32 v80 = v76 > (i64)0;
+    const i64 v81 = i64_sub(v76, (i64)1);
+    const i64 v82 = i64_div(v81, v79);
     const i64 v83 = i64_add(v82, (i64)1);
-    const i64 v84 = v77 ? v83 : (i64)0;
-    const i64 v85 = i64_rem(v66, v81);
-    const i64 v86 = i64_div(v66, v81);
-    const i64 v87 = i64_mul(v85, v84);
-    const i64 v88 = i64_mul(v72, v84);
-    const i64 v89 = i64_div(v13, v88);
-    const i64 v90 = i64_min(v89, v89);
-    const i64 v91 = i64_max(v90, (i64)1);
-    const i32 v92 = v10 > (i64)0;
-    const i64 v93 = i64_sub(v10, (i64)1);
-    const i64 v94 = i64_div(v93, v91);
-    const i64 v95 = i64_add(v94, (i64)1);
-    const i64 v96 = v92 ? v95 : (i64)0;
-    const i64 v97 = i64_div(v93, v96);
+    const i64 v84 = v80 ? v83 : (i64)0;
+    const i64 v85 = i64_div(v81, v84);
+    const i64 v86 = i64_add(v85, (i64)1);
+    const i64 v87 = v80 ? v86 : (i64)0;
+    const i64 v88 = i64_rem(v69, v84);
+    const i64 v89 = i64_div(v69, v84);
+    const i64 v90 = i64_mul(v88, v87);
+    const i64 v91 = i64_mul(v75, v87);
+    const i64 v92 = i64_div(v13, v91);
+    const i64 v93 = i64_min(v92, v92);
+    const i64 v94 = i64_max(v93, (i64)1);
+    const i32 v95 = v10 > (i64)0;
+    const i64 v96 = i64_sub(v10, (i64)1);
+    const i64 v97 = i64_div(v96, v94);
     const i64 v98 = i64_add(v97, (i64)1);
-    const i64 v99 = v92 ? v98 : (i64)0;
-    const i64 v100 = i64_rem(v86, v96);
-    const i64 v101 = i64_mul(v100, v99);
-    const i64 v102 = i64_max(v3, (i64)-1);
-    const i64 v103 = i64_min(v102, (i64)1);
-    const i64 v104 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v105 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v106 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v107 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v108 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v109 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v110 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v111 = okl__stride(facts->placed[1], (i64)3);
-    const i64 v112 = i64_mul(v87, v103);
+    const i64 v99 = v95 ? v98 : (i64)0;
+    const i64 v100 = i64_div(v96, v99);
+    const i64 v101 = i64_add(v100, (i64)1);
+    const i64 v102 = v95 ? v101 : (i64)0;
+    const i64 v103 = i64_rem(v89, v99);
+    const i64 v104 = i64_mul(v103, v102);
+    const i64 v105 = i64_max(v3, (i64)-1);
+    const i64 v106 = i64_min(v105, (i64)1);
+    const i64 v107 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v108 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v109 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v110 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v111 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v112 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v113 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v114 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v115 = i64_mul(v90, v106);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
-    facts->uniforms[0] = (u64)v101;
-    facts->uniforms[1] = (u64)v103;
-    facts->uniforms[2] = (u64)v104;
-    facts->uniforms[3] = (u64)v105;
-    facts->uniforms[4] = (u64)v106;
-    facts->uniforms[5] = (u64)v107;
-    facts->uniforms[6] = (u64)v108;
-    facts->uniforms[7] = (u64)v109;
-    facts->uniforms[8] = (u64)v110;
-    facts->uniforms[9] = (u64)v111;
-    facts->uniforms[10] = (u64)v112;
+    facts->uniforms[0] = (u64)v104;
+    facts->uniforms[1] = (u64)v106;
+    facts->uniforms[2] = (u64)v107;
+    facts->uniforms[3] = (u64)v108;
+    facts->uniforms[4] = (u64)v109;
+    facts->uniforms[5] = (u64)v110;
+    facts->uniforms[6] = (u64)v111;
+    facts->uniforms[7] = (u64)v112;
+    facts->uniforms[8] = (u64)v113;
+    facts->uniforms[9] = (u64)v114;
+    facts->uniforms[10] = (u64)v115;
     return NULL;
 }
 static const okl_code okl__attention_grad_f32__5_code = {
-    0x53cc59f3a81140c5u, "okl__attention_grad_f32__5", okl__attention_grad_f32__5_text,
+    0xa6b851511b1d46ccu, "okl__attention_grad_f32__5", okl__attention_grad_f32__5_text,
     .prepare = okl__attention_grad_f32__5_prepare,
     .dtype_count = 5,
     .index_count = 4,
@@ -3203,107 +3212,110 @@ static const char *okl__attention_grad_f32__6_prepare(okl_facts *facts) {
     const i64 v35 = i64_add((i64)1, v6);
     const i64 v36 = i64_max(v35, v35);
     const i64 v37 = v0 ? v36 : v4;
-    const i64 v38 = i64_div(v23, (i64)2);
-    const i32 v39 = v37 < v38;
-    const i64 v40 = v39 ? (i64)1024 : v5;
-    const i64 v41 = i64_div(v13, v34);
-    const i64 v42 = i64_min(v41, v40);
-    const i64 v43 = i64_max(v42, (i64)1);
-    const i32 v44 = v5 > (i64)0;
-    const i64 v45 = i64_sub(v5, (i64)1);
-    const i64 v46 = i64_div(v45, v43);
-    const i64 v47 = i64_add(v46, (i64)1);
-    const i64 v48 = v44 ? v47 : (i64)0;
-    const i64 v49 = i64_div(v45, v48);
+    const i64 v38 = i64_div(v23, (i64)4);
+    const i64 v39 = i64_max(v38, (i64)256);
+    const i64 v40 = i64_min(v39, (i64)1024);
+    const i64 v41 = i64_div(v23, (i64)2);
+    const i32 v42 = v37 < v41;
+    const i64 v43 = v42 ? v40 : v5;
+    const i64 v44 = i64_div(v13, v34);
+    const i64 v45 = i64_min(v44, v43);
+    const i64 v46 = i64_max(v45, (i64)1);
+    const i32 v47 = v5 > (i64)0;
+    const i64 v48 = i64_sub(v5, (i64)1);
+    const i64 v49 = i64_div(v48, v46);
     const i64 v50 = i64_add(v49, (i64)1);
-    const i64 v51 = v44 ? v50 : (i64)0;
-    const i64 v52 = i64_rem(v12, v48);
-    const i64 v53 = i64_div(v12, v48);
-    const i64 v54 = i64_sub(v48, (i64)1);
-    const i64 v55 = i64_sub(v54, v52);
-    const i64 v56 = i64_mul(v55, v51);
-    const i64 v57 = i64_mul(v34, v51);
-    const i64 v58 = i64_max(v18, (i64)0);
-    const i64 v59 = i64_div(v13, v57);
-    const i64 v60 = i64_min(v59, v59);
-    const i64 v61 = i64_max(v60, (i64)1);
-    const i32 v62 = v58 > (i64)0;
-    const i64 v63 = i64_sub(v58, (i64)1);
-    const i64 v64 = i64_div(v63, v61);
-    const i64 v65 = i64_add(v64, (i64)1);
-    const i64 v66 = v62 ? v65 : (i64)0;
-    const i64 v67 = i64_div(v63, v66);
+    const i64 v51 = v47 ? v50 : (i64)0;
+    const i64 v52 = i64_div(v48, v51);
+    const i64 v53 = i64_add(v52, (i64)1);
+    const i64 v54 = v47 ? v53 : (i64)0;
+    const i64 v55 = i64_rem(v12, v51);
+    const i64 v56 = i64_div(v12, v51);
+    const i64 v57 = i64_sub(v51, (i64)1);
+    const i64 v58 = i64_sub(v57, v55);
+    const i64 v59 = i64_mul(v58, v54);
+    const i64 v60 = i64_mul(v34, v54);
+    const i64 v61 = i64_max(v18, (i64)0);
+    const i64 v62 = i64_div(v13, v60);
+    const i64 v63 = i64_min(v62, v62);
+    const i64 v64 = i64_max(v63, (i64)1);
+    const i32 v65 = v61 > (i64)0;
+    const i64 v66 = i64_sub(v61, (i64)1);
+    const i64 v67 = i64_div(v66, v64);
     const i64 v68 = i64_add(v67, (i64)1);
-    const i64 v69 = v62 ? v68 : (i64)0;
-    const i64 v70 = i64_rem(v53, v66);
-    const i64 v71 = i64_div(v53, v66);
-    const i64 v72 = i64_mul(v70, v69);
-    const i64 v73 = i64_mul(v57, v69);
-    const i64 v74 = i64_mul((i64)2, v23);
-    const i64 v75 = i64_mul(v74, v24);
-    const i64 v76 = i64_mul(v75, (i64)4);
-    const i64 v77 = i64_add(v73, v76);
-    const i64 v78 = i64_max(v77, (i64)1);
-    const i64 v79 = i64_max(v21, (i64)0);
-    const i64 v80 = i64_div(v13, v78);
-    const i64 v81 = i64_min(v80, v80);
-    const i64 v82 = i64_max(v81, (i64)1);
-    const i32 v83 = v79 > (i64)0;
-    const i64 v84 = i64_sub(v79, (i64)1);
-    const i64 v85 = i64_div(v84, v82);
-    const i64 v86 = i64_add(v85, (i64)1);
-    const i64 v87 = v83 ? v86 : (i64)0;
-    const i64 v88 = i64_div(v84, v87);
+    const i64 v69 = v65 ? v68 : (i64)0;
+    const i64 v70 = i64_div(v66, v69);
+    const i64 v71 = i64_add(v70, (i64)1);
+    const i64 v72 = v65 ? v71 : (i64)0;
+    const i64 v73 = i64_rem(v56, v69);
+    const i64 v74 = i64_div(v56, v69);
+    const i64 v75 = i64_mul(v73, v72);
+    const i64 v76 = i64_mul(v60, v72);
+    const i64 v77 = i64_mul((i64)2, v23);
+    const i64 v78 = i64_mul(v77, v24);
+    const i64 v79 = i64_mul(v78, (i64)4);
+    const i64 v80 = i64_add(v76, v79);
+    const i64 v81 = i64_max(v80, (i64)1);
+    const i64 v82 = i64_max(v21, (i64)0);
+    const i64 v83 = i64_div(v13, v81);
+    const i64 v84 = i64_min(v83, v83);
+    const i64 v85 = i64_max(v84, (i64)1);
+    const i32 v86 = v82 > (i64)0;
+    const i64 v87 = i64_sub(v82, (i64)1);
+    const i64 v88 = i64_div(v87, v85);
     const i64 v89 = i64_add(v88, (i64)1);
-    const i64 v90 = v83 ? v89 : (i64)0;
-    const i64 v91 = i64_rem(v71, v87);
-    const i64 v92 = i64_div(v71, v87);
-    const i64 v93 = i64_mul(v91, v90);
-    const i64 v94 = i64_mul(v78, v90);
-    const i64 v95 = i64_div(v13, v94);
-    const i64 v96 = i64_min(v95, v95);
-    const i64 v97 = i64_max(v96, (i64)1);
-    const i32 v98 = v10 > (i64)0;
-    const i64 v99 = i64_sub(v10, (i64)1);
-    const i64 v100 = i64_div(v99, v97);
-    const i64 v101 = i64_add(v100, (i64)1);
-    const i64 v102 = v98 ? v101 : (i64)0;
-    const i64 v103 = i64_div(v99, v102);
+    const i64 v90 = v86 ? v89 : (i64)0;
+    const i64 v91 = i64_div(v87, v90);
+    const i64 v92 = i64_add(v91, (i64)1);
+    const i64 v93 = v86 ? v92 : (i64)0;
+    const i64 v94 = i64_rem(v74, v90);
+    const i64 v95 = i64_div(v74, v90);
+    const i64 v96 = i64_mul(v94, v93);
+    const i64 v97 = i64_mul(v81, v93);
+    const i64 v98 = i64_div(v13, v97);
+    const i64 v99 = i64_min(v98, v98);
+    const i64 v100 = i64_max(v99, (i64)1);
+    const i32 v101 = v10 > (i64)0;
+    const i64 v102 = i64_sub(v10, (i64)1);
+    const i64 v103 = i64_div(v102, v100);
     const i64 v104 = i64_add(v103, (i64)1);
-    const i64 v105 = v98 ? v104 : (i64)0;
-    const i64 v106 = i64_rem(v92, v102);
-    const i64 v107 = i64_mul(v106, v105);
-    const i64 v108 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v109 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v110 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v111 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v112 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v113 = okl__stride(facts->placed[2], (i64)2);
-    const i64 v114 = okl__shape(facts->placed[2], (i64)3);
-    const i64 v115 = okl__stride(facts->placed[2], (i64)3);
-    const i64 v116 = i64_mul(v18, v93);
-    const i64 v117 = i64_add(v72, v116);
+    const i64 v105 = v101 ? v104 : (i64)0;
+    const i64 v106 = i64_div(v102, v105);
+    const i64 v107 = i64_add(v106, (i64)1);
+    const i64 v108 = v101 ? v107 : (i64)0;
+    const i64 v109 = i64_rem(v95, v105);
+    const i64 v110 = i64_mul(v109, v108);
+    const i64 v111 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v112 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v113 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v114 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v115 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v116 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v117 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v118 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v119 = i64_mul(v18, v96);
+    const i64 v120 = i64_add(v75, v119);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
     facts->axes[4] = (i64)4;
     facts->uniforms[0] = (u64)v18;
-    facts->uniforms[1] = (u64)v56;
-    facts->uniforms[2] = (u64)v107;
-    facts->uniforms[3] = (u64)v108;
-    facts->uniforms[4] = (u64)v109;
-    facts->uniforms[5] = (u64)v110;
-    facts->uniforms[6] = (u64)v111;
-    facts->uniforms[7] = (u64)v112;
-    facts->uniforms[8] = (u64)v113;
-    facts->uniforms[9] = (u64)v114;
-    facts->uniforms[10] = (u64)v115;
-    facts->uniforms[11] = (u64)v117;
+    facts->uniforms[1] = (u64)v59;
+    facts->uniforms[2] = (u64)v110;
+    facts->uniforms[3] = (u64)v111;
+    facts->uniforms[4] = (u64)v112;
+    facts->uniforms[5] = (u64)v113;
+    facts->uniforms[6] = (u64)v114;
+    facts->uniforms[7] = (u64)v115;
+    facts->uniforms[8] = (u64)v116;
+    facts->uniforms[9] = (u64)v117;
+    facts->uniforms[10] = (u64)v118;
+    facts->uniforms[11] = (u64)v120;
     return NULL;
 }
 static const okl_code okl__attention_grad_f32__6_code = {
-    0x98cfddf2fbee7e53u, "okl__attention_grad_f32__6", okl__attention_grad_f32__6_text,
+    0x846ebda496ee59ecu, "okl__attention_grad_f32__6", okl__attention_grad_f32__6_text,
     .prepare = okl__attention_grad_f32__6_prepare,
     .dtype_count = 6,
     .index_count = 5,
@@ -3335,358 +3347,6 @@ static const okl_code okl__attention_grad_f32__6_code = {
 
 OKL_CODE(okl__attention_grad_f32__7,
 OKL_FN void okl__attention_grad_f32__7_terms0(OKL_LANES *e) {
-    f32 *const s2 = OKL_SLOT(f32, 2);
-    f32 *const s4 = OKL_SLOT(f32, 4);
-    i64 *const s5 = OKL_SLOT(i64, 5);
-    i64 *const s6 = OKL_SLOT(i64, 6);
-    i64 *const s7 = OKL_SLOT(i64, 7);
-    i64 *const s8 = OKL_SLOT(i64, 8);
-    i64 *const s9 = OKL_SLOT(i64, 9);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
-    const i64 v11 = (i64)OKL_UNIFORM(11);
-    const i64 v12 = (i64)OKL_UNIFORM(12);
-    const okl_memory v13 = OKL_MEMORY(3);
-    const i32 v14 = OKL_DTYPE(3);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
-    OKL_PLACES(site0, 4);
-    OKL_EACH {
-        const i64 v15 = i64_add(v4, s5[j]);
-        const i64 v16 = i64_add(v3, s6[j]);
-        const i64 v17 = i64_mul(v16, v0);
-        const i64 v18 = i64_add(v2, s7[j]);
-        const i64 v19 = i64_add(v17, v18);
-        const i64 v20 = i64_add(v1, s8[j]);
-        const i32 v21 = s2[j] != (-f32_from_bits(0x7f800000u));
-        const i32 v22 = (u64)v15 < (u64)v5;
-        const okl_offset v23 = (okl_offset)v15 * (okl_offset)v6;
-        const i32 v24 = (u64)v19 < (u64)v7;
-        const i32 v25 = v22 & v24;
-        const okl_offset v26 = (okl_offset)v19 * (okl_offset)v8 + v23;
-        const i32 v27 = (u64)v20 < (u64)v9;
-        const i32 v28 = v25 & v27;
-        const okl_offset v29 = (okl_offset)v20 * (okl_offset)v10 + v26;
-        const i32 v30 = (okl_offset)s9[j] < (okl_offset)v11;
-        const i32 v31 = v28 & v30;
-        const okl_offset v32 = (okl_offset)s9[j] * (okl_offset)v12 + v29;
-        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(v19, 0));
-        OKL_PLACE_AT(site0, 2, i64_sub(v20, 0));
-        OKL_PLACE_AT(site0, 3, i64_sub(s9[j], 0));
-        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(f32, r33, OKL_READ(f32, 3, v13, v14, v31, v32), site0, 0, 3, 4);
-        const f32 v34 = v21 ? r33 : 0.0f;
-        const f32 v35 = v34 * s4[j];
-        s24[j] = v35;
-    }
-}
-OKL_FN void okl__attention_grad_f32__7_map(OKL_LANES *e) {
-    f32 *const s0 = OKL_SLOT(f32, 0);
-    f32 *const s1 = OKL_SLOT(f32, 1);
-    f32 *const s2 = OKL_SLOT(f32, 2);
-    i64 *const s5 = OKL_SLOT(i64, 5);
-    i64 *const s6 = OKL_SLOT(i64, 6);
-    i64 *const s7 = OKL_SLOT(i64, 7);
-    i64 *const s8 = OKL_SLOT(i64, 8);
-    i64 *const s9 = OKL_SLOT(i64, 9);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
-    const i64 v11 = (i64)OKL_UNIFORM(11);
-    const i64 v12 = (i64)OKL_UNIFORM(12);
-    const okl_memory v13 = OKL_MEMORY(3);
-    const i32 v14 = OKL_DTYPE(3);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
-    OKL_PLACES(site0, 4);
-    OKL_EACH {
-        const i64 v15 = i64_add(v4, s5[j]);
-        const i64 v16 = i64_add(v3, s6[j]);
-        const i64 v17 = i64_mul(v16, v0);
-        const i64 v18 = i64_add(v2, s7[j]);
-        const i64 v19 = i64_add(v17, v18);
-        const i64 v20 = i64_add(v1, s8[j]);
-        const i32 v21 = s2[j] != (-f32_from_bits(0x7f800000u));
-        const i32 v22 = (u64)v15 < (u64)v5;
-        const okl_offset v23 = (okl_offset)v15 * (okl_offset)v6;
-        const i32 v24 = (u64)v19 < (u64)v7;
-        const i32 v25 = v22 & v24;
-        const okl_offset v26 = (okl_offset)v19 * (okl_offset)v8 + v23;
-        const i32 v27 = (u64)v20 < (u64)v9;
-        const i32 v28 = v25 & v27;
-        const okl_offset v29 = (okl_offset)v20 * (okl_offset)v10 + v26;
-        const i32 v30 = (okl_offset)s9[j] < (okl_offset)v11;
-        const i32 v31 = v28 & v30;
-        const okl_offset v32 = (okl_offset)s9[j] * (okl_offset)v12 + v29;
-        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(v19, 0));
-        OKL_PLACE_AT(site0, 2, i64_sub(v20, 0));
-        OKL_PLACE_AT(site0, 3, i64_sub(s9[j], 0));
-        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(f32, r33, OKL_READ(f32, 3, v13, v14, v31, v32), site0, 0, 3, 4);
-        const f32 v34 = v21 ? r33 : 0.0f;
-        const f32 v35 = s24[j];
-        s0[j] = v34;
-        s1[j] = v35;
-    }
-}
-OKL_FN void okl__attention_grad_f32__7_adds(OKL_LANES *e) {
-    f32 *const s2 = OKL_SLOT(f32, 2);
-    f32 *const s4 = OKL_SLOT(f32, 4);
-    i64 *const s5 = OKL_SLOT(i64, 5);
-    i64 *const s6 = OKL_SLOT(i64, 6);
-    i64 *const s7 = OKL_SLOT(i64, 7);
-    i64 *const s8 = OKL_SLOT(i64, 8);
-    i64 *const s9 = OKL_SLOT(i64, 9);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
-    const i64 v11 = (i64)OKL_UNIFORM(11);
-    const i64 v12 = (i64)OKL_UNIFORM(12);
-    const okl_memory v13 = OKL_MEMORY(3);
-    const i32 v14 = OKL_DTYPE(3);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
-    OKL_PLACES(site0, 4);
-    OKL_EACH {
-        const i64 v15 = i64_add(v4, s5[j]);
-        const i64 v16 = i64_add(v3, s6[j]);
-        const i64 v17 = i64_mul(v16, v0);
-        const i64 v18 = i64_add(v2, s7[j]);
-        const i64 v19 = i64_add(v17, v18);
-        const i64 v20 = i64_add(v1, s8[j]);
-        const i32 v21 = s2[j] != (-f32_from_bits(0x7f800000u));
-        const i32 v22 = (u64)v15 < (u64)v5;
-        const okl_offset v23 = (okl_offset)v15 * (okl_offset)v6;
-        const i32 v24 = (u64)v19 < (u64)v7;
-        const i32 v25 = v22 & v24;
-        const okl_offset v26 = (okl_offset)v19 * (okl_offset)v8 + v23;
-        const i32 v27 = (u64)v20 < (u64)v9;
-        const i32 v28 = v25 & v27;
-        const okl_offset v29 = (okl_offset)v20 * (okl_offset)v10 + v26;
-        const i32 v30 = (okl_offset)s9[j] < (okl_offset)v11;
-        const i32 v31 = v28 & v30;
-        const okl_offset v32 = (okl_offset)s9[j] * (okl_offset)v12 + v29;
-        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(v19, 0));
-        OKL_PLACE_AT(site0, 2, i64_sub(v20, 0));
-        OKL_PLACE_AT(site0, 3, i64_sub(s9[j], 0));
-        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(f32, r33, OKL_READ(f32, 3, v13, v14, v31, v32), site0, 0, 3, 4);
-        const f32 v34 = v21 ? r33 : 0.0f;
-        const f32 v35 = f32_fma(v34, s4[j], s24[j]);
-        s24[j] = v35;
-    }
-})
-OKL_PART(okl__attention_grad_f32__7_terms0)
-OKL_PART(okl__attention_grad_f32__7_map)
-static const char *okl__attention_grad_f32__7_prepare(okl_facts *facts) {
-    (void)facts;
-    const i32 v0 = (i32)facts->scalars[1].as.i;
-    const i64 v1 = okl__shape(facts->given[3], (i64)1);
-    const i64 v2 = okl__shape(facts->given[4], (i64)1);
-    const i64 v3 = i64_div(v1, v2);
-    const i64 v4 = okl__shape(facts->given[4], (i64)2);
-    const i64 v5 = okl__shape(facts->given[3], (i64)2);
-    const i64 v6 = i64_sub(v4, v5);
-    const i64 v7 = okl__shape(facts->given[5], (i64)2);
-    const i64 v8 = okl__shape(facts->given[3], (i64)3);
-    const i64 v9 = i64_min(v4, v7);
-    const i64 v10 = okl__shape(facts->given[3], (i64)0);
-    const i64 v11 = okl__shape(facts->given[5], (i64)3);
-    const i64 v12 = facts->round;
-    const i64 v13 = facts->round_bytes;
-    const i64 v14 = i64_abs(v3);
-    const i32 v15 = v14 > (i64)0;
-    const i32 v16 = v14 < v1;
-    const i32 v17 = v15 & v16;
-    const i64 v18 = v17 ? v14 : v1;
-    const i64 v19 = i64_add(v1, v18);
-    const i64 v20 = i64_sub(v19, (i64)1);
-    const i64 v21 = i64_div(v20, v18);
-    const i64 v22 = i64_min(v9, v9);
-    const i64 v23 = i64_max(v22, (i64)0);
-    const i64 v24 = i64_add(v8, v11);
-    const i64 v25 = i64_mul((i64)3, v23);
-    const f32 v26 = f32_highest(facts->dtypes[7]);
-    const i32 v27 = v26 < 3.39999995e+38f;
-    const i64 v28 = v27 ? (i64)2 : (i64)4;
-    const i64 v29 = i64_mul(v25, v28);
-    const i64 v30 = i64_mul((i64)2, v24);
-    const i64 v31 = i64_mul(v30, (i64)4);
-    const i64 v32 = i64_add(v29, v31);
-    const i64 v33 = i64_add((i64)1, v32);
-    const i64 v34 = i64_max(v33, (i64)1);
-    const i64 v35 = i64_add((i64)1, v6);
-    const i64 v36 = i64_max(v35, v35);
-    const i64 v37 = v0 ? v36 : v4;
-    const i64 v38 = i64_div(v23, (i64)2);
-    const i32 v39 = v37 < v38;
-    const i64 v40 = v39 ? (i64)1024 : v5;
-    const i64 v41 = i64_div(v13, v34);
-    const i64 v42 = i64_min(v41, v40);
-    const i64 v43 = i64_max(v42, (i64)1);
-    const i32 v44 = v5 > (i64)0;
-    const i64 v45 = i64_sub(v5, (i64)1);
-    const i64 v46 = i64_div(v45, v43);
-    const i64 v47 = i64_add(v46, (i64)1);
-    const i64 v48 = v44 ? v47 : (i64)0;
-    const i64 v49 = i64_div(v45, v48);
-    const i64 v50 = i64_add(v49, (i64)1);
-    const i64 v51 = v44 ? v50 : (i64)0;
-    const i64 v52 = i64_rem(v12, v48);
-    const i64 v53 = i64_div(v12, v48);
-    const i64 v54 = i64_sub(v48, (i64)1);
-    const i64 v55 = i64_sub(v54, v52);
-    const i64 v56 = i64_mul(v55, v51);
-    const i64 v57 = i64_mul(v34, v51);
-    const i64 v58 = i64_max(v18, (i64)0);
-    const i64 v59 = i64_div(v13, v57);
-    const i64 v60 = i64_min(v59, v59);
-    const i64 v61 = i64_max(v60, (i64)1);
-    const i32 v62 = v58 > (i64)0;
-    const i64 v63 = i64_sub(v58, (i64)1);
-    const i64 v64 = i64_div(v63, v61);
-    const i64 v65 = i64_add(v64, (i64)1);
-    const i64 v66 = v62 ? v65 : (i64)0;
-    const i64 v67 = i64_div(v63, v66);
-    const i64 v68 = i64_add(v67, (i64)1);
-    const i64 v69 = v62 ? v68 : (i64)0;
-    const i64 v70 = i64_rem(v53, v66);
-    const i64 v71 = i64_div(v53, v66);
-    const i64 v72 = i64_mul(v70, v69);
-    const i64 v73 = i64_mul(v57, v69);
-    const i64 v74 = i64_mul((i64)2, v23);
-    const i64 v75 = i64_mul(v74, v24);
-    const i64 v76 = i64_mul(v75, (i64)4);
-    const i64 v77 = i64_add(v73, v76);
-    const i64 v78 = i64_max(v77, (i64)1);
-    const i64 v79 = i64_max(v21, (i64)0);
-    const i64 v80 = i64_div(v13, v78);
-    const i64 v81 = i64_min(v80, v80);
-    const i64 v82 = i64_max(v81, (i64)1);
-    const i32 v83 = v79 > (i64)0;
-    const i64 v84 = i64_sub(v79, (i64)1);
-    const i64 v85 = i64_div(v84, v82);
-    const i64 v86 = i64_add(v85, (i64)1);
-    const i64 v87 = v83 ? v86 : (i64)0;
-    const i64 v88 = i64_div(v84, v87);
-    const i64 v89 = i64_add(v88, (i64)1);
-    const i64 v90 = v83 ? v89 : (i64)0;
-    const i64 v91 = i64_rem(v71, v87);
-    const i64 v92 = i64_div(v71, v87);
-    const i64 v93 = i64_mul(v91, v90);
-    const i64 v94 = i64_mul(v78, v90);
-    const i64 v95 = i64_div(v13, v94);
-    const i64 v96 = i64_min(v95, v95);
-    const i64 v97 = i64_max(v96, (i64)1);
-    const i32 v98 = v10 > (i64)0;
-    const i64 v99 = i64_sub(v10, (i64)1);
-    const i64 v100 = i64_div(v99, v97);
-    const i64 v101 = i64_add(v100, (i64)1);
-    const i64 v102 = v98 ? v101 : (i64)0;
-    const i64 v103 = i64_div(v99, v102);
-    const i64 v104 = i64_add(v103, (i64)1);
-    const i64 v105 = v98 ? v104 : (i64)0;
-    const i64 v106 = i64_rem(v92, v102);
-    const i64 v107 = i64_mul(v106, v105);
-    const i64 v108 = okl__shape(facts->placed[3], (i64)0);
-    const i64 v109 = okl__stride(facts->placed[3], (i64)0);
-    const i64 v110 = okl__shape(facts->placed[3], (i64)1);
-    const i64 v111 = okl__stride(facts->placed[3], (i64)1);
-    const i64 v112 = okl__shape(facts->placed[3], (i64)2);
-    const i64 v113 = okl__stride(facts->placed[3], (i64)2);
-    const i64 v114 = okl__shape(facts->placed[3], (i64)3);
-    const i64 v115 = okl__stride(facts->placed[3], (i64)3);
-    facts->axes[0] = (i64)0;
-    facts->axes[1] = (i64)1;
-    facts->axes[2] = (i64)2;
-    facts->axes[3] = (i64)3;
-    facts->axes[4] = (i64)4;
-    facts->uniforms[0] = (u64)v18;
-    facts->uniforms[1] = (u64)v56;
-    facts->uniforms[2] = (u64)v72;
-    facts->uniforms[3] = (u64)v93;
-    facts->uniforms[4] = (u64)v107;
-    facts->uniforms[5] = (u64)v108;
-    facts->uniforms[6] = (u64)v109;
-    facts->uniforms[7] = (u64)v110;
-    facts->uniforms[8] = (u64)v111;
-    facts->uniforms[9] = (u64)v112;
-    facts->uniforms[10] = (u64)v113;
-    facts->uniforms[11] = (u64)v114;
-    facts->uniforms[12] = (u64)v115;
-    return NULL;
-}
-static const okl_code okl__attention_grad_f32__7_code = {
-    0xf38b9954668e516au, "okl__attention_grad_f32__7", okl__attention_grad_f32__7_text,
-    .prepare = okl__attention_grad_f32__7_prepare,
-    .dtype_count = 8,
-    .index_count = 5,
-    .uniform_count = 13,
-    .subscripted = 0x8,
-    .ranks = {[3] = 4},
-    .step_count = 1,
-    .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_ROWS,
-         .walked = 0x3f7,
-         .map = {OKL_CLONES(okl__attention_grad_f32__7_map), 0x3e7, 22},
-         .stage_count = 1,
-         .row_slot_count = 1,
-         .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__attention_grad_f32__7_terms0), 0x3f4, 23}},},
-         .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_ADD, OKL_F32, 0},},
-         .once = 2,
-         .traits = OKL_STEP_EARLY | OKL_STEP_ADDS,
-         .window = &(const okl_window){16, 1, 0, 0, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 4, 0, 0},
-            {OKL_TERM_SLOT, 5, 0, 0},
-            {OKL_TERM_ADD, 0, 1, 0},
-            {OKL_TERM_UNIFORM, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 2, 0, 0},
-            {OKL_TERM_UNIFORM, 3, 0, 0},
-            {OKL_TERM_SLOT, 6, 0, 0},
-            {OKL_TERM_SLOT, 7, 0, 0},
-            {OKL_TERM_ADD, 5, 6, 0},
-            {OKL_TERM_MUL, 8, 3, 0},
-            {OKL_TERM_ADD, 4, 7, 0},
-            {OKL_TERM_ADD, 9, 10, 0},
-            {OKL_TERM_UNIFORM, 1, 0, 0},
-            {OKL_TERM_SLOT, 8, 0, 0},
-            {OKL_TERM_ADD, 12, 13, 0},
-            {OKL_TERM_SLOT, 9, 0, 0},}, (const okl_site[]){
-            {3, 1, 0x0, (const okl_site_axis[]){{2, 0x20, 0, 0, 0, 0, 0x0}, {11, 0xc0, 0, 0, 0, 0, 0x0}, {14, 0x100, 0, 0, 0, 0, 0x0}, {15, 0x200, 0, 0, 0, 0, 0x0}}},}, NULL}},},
-};
-
-OKL_CODE(okl__attention_grad_f32__8,
-OKL_FN void okl__attention_grad_f32__8_terms0(OKL_LANES *e) {
     f32 *const s1 = OKL_SLOT(f32, 1);
     i64 *const s4 = OKL_SLOT(i64, 4);
     i64 *const s5 = OKL_SLOT(i64, 5);
@@ -3768,7 +3428,7 @@ OKL_FN void okl__attention_grad_f32__8_terms0(OKL_LANES *e) {
         s24[j] = v65;
     }
 }
-OKL_FN void okl__attention_grad_f32__8_aim(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f32__7_aim(OKL_LANES *e) {
     f32 *const s1 = OKL_SLOT(f32, 1);
     i64 *const s7 = OKL_SLOT(i64, 7);
     i64 *const s8 = OKL_SLOT(i64, 8);
@@ -3796,7 +3456,7 @@ OKL_FN void okl__attention_grad_f32__8_aim(OKL_LANES *e) {
         s9[j] = v17;
     }
 }
-OKL_FN void okl__attention_grad_f32__8_map(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f32__7_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
     f32 *const s1 = OKL_SLOT(f32, 1);
     f32 *const s24 = OKL_SLOT(f32, 24);
@@ -3805,16 +3465,16 @@ OKL_FN void okl__attention_grad_f32__8_map(OKL_LANES *e) {
         const f32 v1 = f32_abs(s1[j]);
         const i32 v2 = v1 > 16384.0f;
         const i32 v3 = v0 & v2;
-        const f32 v4 = f32_max(s24[j], 5.96046448e-08f);
-        const f32 v5 = f32_log(v4);
-        const f32 v6 = v3 ? v5 : 0.0f;
+        const f32 v4 = f32_max(s24[j], 0.015625f);
+        const f32 v5 = 1.0f / v4;
+        const f32 v6 = v3 ? v5 : 1.0f;
         s0[j] = v6;
     }
 })
-OKL_PART(okl__attention_grad_f32__8_terms0)
-OKL_PART(okl__attention_grad_f32__8_aim)
-OKL_PART(okl__attention_grad_f32__8_map)
-static const char *okl__attention_grad_f32__8_prepare(okl_facts *facts) {
+OKL_PART(okl__attention_grad_f32__7_terms0)
+OKL_PART(okl__attention_grad_f32__7_aim)
+OKL_PART(okl__attention_grad_f32__7_map)
+static const char *okl__attention_grad_f32__7_prepare(okl_facts *facts) {
     (void)facts;
     const f32 v0 = (f32)facts->scalars[0].as.f[0];
     const i32 v1 = (i32)facts->scalars[1].as.i;
@@ -3855,100 +3515,103 @@ static const char *okl__attention_grad_f32__8_prepare(okl_facts *facts) {
     const i64 v36 = i64_add((i64)1, v7);
     const i64 v37 = i64_max(v36, v36);
     const i64 v38 = v1 ? v37 : v5;
-    const i64 v39 = i64_div(v24, (i64)2);
-    const i32 v40 = v38 < v39;
-    const i64 v41 = v40 ? (i64)1024 : v6;
-    const i64 v42 = i64_div(v14, v35);
-    const i64 v43 = i64_min(v42, v41);
-    const i64 v44 = i64_max(v43, (i64)1);
-    const i32 v45 = v6 > (i64)0;
-    const i64 v46 = i64_sub(v6, (i64)1);
-    const i64 v47 = i64_div(v46, v44);
-    const i64 v48 = i64_add(v47, (i64)1);
-    const i64 v49 = v45 ? v48 : (i64)0;
-    const i64 v50 = i64_div(v46, v49);
+    const i64 v39 = i64_div(v24, (i64)4);
+    const i64 v40 = i64_max(v39, (i64)256);
+    const i64 v41 = i64_min(v40, (i64)1024);
+    const i64 v42 = i64_div(v24, (i64)2);
+    const i32 v43 = v38 < v42;
+    const i64 v44 = v43 ? v41 : v6;
+    const i64 v45 = i64_div(v14, v35);
+    const i64 v46 = i64_min(v45, v44);
+    const i64 v47 = i64_max(v46, (i64)1);
+    const i32 v48 = v6 > (i64)0;
+    const i64 v49 = i64_sub(v6, (i64)1);
+    const i64 v50 = i64_div(v49, v47);
     const i64 v51 = i64_add(v50, (i64)1);
-    const i64 v52 = v45 ? v51 : (i64)0;
-    const i64 v53 = i64_rem(v13, v49);
-    const i64 v54 = i64_div(v13, v49);
-    const i64 v55 = i64_sub(v49, (i64)1);
-    const i64 v56 = i64_sub(v55, v53);
-    const i64 v57 = i64_mul(v56, v52);
-    const i64 v58 = i64_mul(v35, v52);
-    const i64 v59 = i64_max(v19, (i64)0);
-    const i64 v60 = i64_div(v14, v58);
-    const i64 v61 = i64_min(v60, v60);
-    const i64 v62 = i64_max(v61, (i64)1);
-    const i32 v63 = v59 > (i64)0;
-    const i64 v64 = i64_sub(v59, (i64)1);
-    const i64 v65 = i64_div(v64, v62);
-    const i64 v66 = i64_add(v65, (i64)1);
-    const i64 v67 = v63 ? v66 : (i64)0;
-    const i64 v68 = i64_div(v64, v67);
+    const i64 v52 = v48 ? v51 : (i64)0;
+    const i64 v53 = i64_div(v49, v52);
+    const i64 v54 = i64_add(v53, (i64)1);
+    const i64 v55 = v48 ? v54 : (i64)0;
+    const i64 v56 = i64_rem(v13, v52);
+    const i64 v57 = i64_div(v13, v52);
+    const i64 v58 = i64_sub(v52, (i64)1);
+    const i64 v59 = i64_sub(v58, v56);
+    const i64 v60 = i64_mul(v59, v55);
+    const i64 v61 = i64_mul(v35, v55);
+    const i64 v62 = i64_max(v19, (i64)0);
+    const i64 v63 = i64_div(v14, v61);
+    const i64 v64 = i64_min(v63, v63);
+    const i64 v65 = i64_max(v64, (i64)1);
+    const i32 v66 = v62 > (i64)0;
+    const i64 v67 = i64_sub(v62, (i64)1);
+    const i64 v68 = i64_div(v67, v65);
     const i64 v69 = i64_add(v68, (i64)1);
-    const i64 v70 = v63 ? v69 : (i64)0;
-    const i64 v71 = i64_rem(v54, v67);
-    const i64 v72 = i64_div(v54, v67);
-    const i64 v73 = i64_mul(v71, v70);
-    const i64 v74 = i64_mul(v58, v70);
-    const i64 v75 = i64_mul((i64)2, v24);
-    const i64 v76 = i64_mul(v75, v25);
-    const i64 v77 = i64_mul(v76, (i64)4);
-    const i64 v78 = i64_add(v74, v77);
-    const i64 v79 = i64_max(v78, (i64)1);
-    const i64 v80 = i64_max(v22, (i64)0);
-    const i64 v81 = i64_div(v14, v79);
-    const i64 v82 = i64_min(v81, v81);
-    const i64 v83 = i64_max(v82, (i64)1);
-    const i32 v84 = v80 > (i64)0;
-    const i64 v85 = i64_sub(v80, (i64)1);
-    const i64 v86 = i64_div(v85, v83);
-    const i64 v87 = i64_add(v86, (i64)1);
-    const i64 v88 = v84 ? v87 : (i64)0;
-    const i64 v89 = i64_div(v85, v88);
+    const i64 v70 = v66 ? v69 : (i64)0;
+    const i64 v71 = i64_div(v67, v70);
+    const i64 v72 = i64_add(v71, (i64)1);
+    const i64 v73 = v66 ? v72 : (i64)0;
+    const i64 v74 = i64_rem(v57, v70);
+    const i64 v75 = i64_div(v57, v70);
+    const i64 v76 = i64_mul(v74, v73);
+    const i64 v77 = i64_mul(v61, v73);
+    const i64 v78 = i64_mul((i64)2, v24);
+    const i64 v79 = i64_mul(v78, v25);
+    const i64 v80 = i64_mul(v79, (i64)4);
+    const i64 v81 = i64_add(v77, v80);
+    const i64 v82 = i64_max(v81, (i64)1);
+    const i64 v83 = i64_max(v22, (i64)0);
+    const i64 v84 = i64_div(v14, v82);
+    const i64 v85 = i64_min(v84, v84);
+    const i64 v86 = i64_max(v85, (i64)1);
+    const i32 v87 = v83 > (i64)0;
+    const i64 v88 = i64_sub(v83, (i64)1);
+    const i64 v89 = i64_div(v88, v86);
     const i64 v90 = i64_add(v89, (i64)1);
-    const i64 v91 = v84 ? v90 : (i64)0;
-    const i64 v92 = i64_rem(v72, v88);
-    const i64 v93 = i64_div(v72, v88);
-    const i64 v94 = i64_mul(v92, v91);
-    const i64 v95 = i64_mul(v79, v91);
-    const i64 v96 = i64_div(v14, v95);
-    const i64 v97 = i64_min(v96, v96);
-    const i64 v98 = i64_max(v97, (i64)1);
-    const i32 v99 = v11 > (i64)0;
-    const i64 v100 = i64_sub(v11, (i64)1);
-    const i64 v101 = i64_div(v100, v98);
-    const i64 v102 = i64_add(v101, (i64)1);
-    const i64 v103 = v99 ? v102 : (i64)0;
-    const i64 v104 = i64_div(v100, v103);
+    const i64 v91 = v87 ? v90 : (i64)0;
+    const i64 v92 = i64_div(v88, v91);
+    const i64 v93 = i64_add(v92, (i64)1);
+    const i64 v94 = v87 ? v93 : (i64)0;
+    const i64 v95 = i64_rem(v75, v91);
+    const i64 v96 = i64_div(v75, v91);
+    const i64 v97 = i64_mul(v95, v94);
+    const i64 v98 = i64_mul(v82, v94);
+    const i64 v99 = i64_div(v14, v98);
+    const i64 v100 = i64_min(v99, v99);
+    const i64 v101 = i64_max(v100, (i64)1);
+    const i32 v102 = v11 > (i64)0;
+    const i64 v103 = i64_sub(v11, (i64)1);
+    const i64 v104 = i64_div(v103, v101);
     const i64 v105 = i64_add(v104, (i64)1);
-    const i64 v106 = v99 ? v105 : (i64)0;
-    const i64 v107 = i64_rem(v93, v103);
-    const i64 v108 = i64_mul(v107, v106);
-    const i64 v109 = i64_max(v4, (i64)-1);
-    const i64 v110 = i64_min(v109, (i64)1);
-    const i64 v111 = OKL_ALONG_ROW;
-    const i64 v112 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v113 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v114 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v115 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v116 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v117 = okl__stride(facts->placed[2], (i64)2);
-    const i64 v118 = okl__stride(facts->placed[2], (i64)3);
-    const i64 v119 = okl__shape(facts->placed[3], (i64)0);
-    const i64 v120 = okl__stride(facts->placed[3], (i64)0);
-    const i64 v121 = okl__shape(facts->placed[3], (i64)1);
-    const i64 v122 = okl__stride(facts->placed[3], (i64)1);
-    const i64 v123 = okl__shape(facts->placed[3], (i64)2);
-    const i64 v124 = okl__stride(facts->placed[3], (i64)2);
-    const i64 v125 = okl__stride(facts->placed[3], (i64)3);
-    const i64 v126 = OKL_ALONG_ROW;
+    const i64 v106 = v102 ? v105 : (i64)0;
+    const i64 v107 = i64_div(v103, v106);
+    const i64 v108 = i64_add(v107, (i64)1);
+    const i64 v109 = v102 ? v108 : (i64)0;
+    const i64 v110 = i64_rem(v96, v106);
+    const i64 v111 = i64_mul(v110, v109);
+    const i64 v112 = i64_max(v4, (i64)-1);
+    const i64 v113 = i64_min(v112, (i64)1);
+    const i64 v114 = OKL_ALONG_ROW;
+    const i64 v115 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v116 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v117 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v118 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v119 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v120 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v121 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v122 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v123 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v124 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v125 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v126 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v127 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v128 = okl__stride(facts->placed[3], (i64)3);
+    const i64 v129 = OKL_ALONG_ROW;
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
-    facts->axes[4] = v111;
-    facts->axes[5] = v126;
+    facts->axes[4] = v114;
+    facts->axes[5] = v129;
     facts->uniforms[0] = f32_bits(v0);
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v5;
@@ -3956,30 +3619,30 @@ static const char *okl__attention_grad_f32__8_prepare(okl_facts *facts) {
     facts->uniforms[4] = (u64)v9;
     facts->uniforms[5] = (u64)v10;
     facts->uniforms[6] = (u64)v19;
-    facts->uniforms[7] = (u64)v57;
-    facts->uniforms[8] = (u64)v73;
-    facts->uniforms[9] = (u64)v94;
-    facts->uniforms[10] = (u64)v108;
-    facts->uniforms[11] = (u64)v110;
-    facts->uniforms[12] = (u64)v112;
-    facts->uniforms[13] = (u64)v113;
-    facts->uniforms[14] = (u64)v114;
-    facts->uniforms[15] = (u64)v115;
-    facts->uniforms[16] = (u64)v116;
-    facts->uniforms[17] = (u64)v117;
-    facts->uniforms[18] = (u64)v118;
-    facts->uniforms[19] = (u64)v119;
-    facts->uniforms[20] = (u64)v120;
-    facts->uniforms[21] = (u64)v121;
-    facts->uniforms[22] = (u64)v122;
-    facts->uniforms[23] = (u64)v123;
-    facts->uniforms[24] = (u64)v124;
-    facts->uniforms[25] = (u64)v125;
+    facts->uniforms[7] = (u64)v60;
+    facts->uniforms[8] = (u64)v76;
+    facts->uniforms[9] = (u64)v97;
+    facts->uniforms[10] = (u64)v111;
+    facts->uniforms[11] = (u64)v113;
+    facts->uniforms[12] = (u64)v115;
+    facts->uniforms[13] = (u64)v116;
+    facts->uniforms[14] = (u64)v117;
+    facts->uniforms[15] = (u64)v118;
+    facts->uniforms[16] = (u64)v119;
+    facts->uniforms[17] = (u64)v120;
+    facts->uniforms[18] = (u64)v121;
+    facts->uniforms[19] = (u64)v122;
+    facts->uniforms[20] = (u64)v123;
+    facts->uniforms[21] = (u64)v124;
+    facts->uniforms[22] = (u64)v125;
+    facts->uniforms[23] = (u64)v126;
+    facts->uniforms[24] = (u64)v127;
+    facts->uniforms[25] = (u64)v128;
     return NULL;
 }
-static const okl_code okl__attention_grad_f32__8_code = {
-    0x9aba9df4fb3f65c4u, "okl__attention_grad_f32__8", okl__attention_grad_f32__8_text,
-    .prepare = okl__attention_grad_f32__8_prepare,
+static const okl_code okl__attention_grad_f32__7_code = {
+    0x5336b922cbd48e9bu, "okl__attention_grad_f32__7", okl__attention_grad_f32__7_text,
+    .prepare = okl__attention_grad_f32__7_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 7,
     .index_count = 6,
@@ -3990,30 +3653,30 @@ static const okl_code okl__attention_grad_f32__8_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_UNEVEN,
          .walked = 0x3f3,
-         .map = {OKL_CLONES(okl__attention_grad_f32__8_map), 0x3, 31},
+         .map = {OKL_CLONES(okl__attention_grad_f32__7_map), 0x3, 16},
          .stage_count = 1,
          .row_slot_count = 1,
          .position = 8,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__attention_grad_f32__8_terms0), 0x1f2, 86}},},
+            {.terms = {OKL_CLONES(okl__attention_grad_f32__7_terms0), 0x1f2, 86}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_ADD, OKL_F32, 0},},
          .traits = OKL_STEP_NESTS,
-         .aim = {OKL_CLONES(okl__attention_grad_f32__8_aim), 0x382, 13},
+         .aim = {OKL_CLONES(okl__attention_grad_f32__7_aim), 0x382, 13},
          .end = 9},},
 };
 
-OKL_CODE(okl__attention_grad_f8e4m3__9,
-OKL_FN void okl__attention_grad_f8e4m3__9_map(OKL_LANES *e) {
+OKL_CODE(okl__attention_grad_f8e4m3__8,
+OKL_FN void okl__attention_grad_f8e4m3__8_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
     f32 *const s1 = OKL_SLOT(f32, 1);
     OKL_EACH {
         s0[j] = s1[j];
     }
 })
-OKL_PART(okl__attention_grad_f8e4m3__9_map)
+OKL_PART(okl__attention_grad_f8e4m3__8_map)
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_f8e4m3__9_fill0(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f8e4m3__8_fill0(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -4043,7 +3706,7 @@ OKL_FN void okl__attention_grad_f8e4m3__9_fill0(OKL_LANES *e) {
     }
 })
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_f8e4m3__9_fill1(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f8e4m3__8_fill1(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -4081,8 +3744,8 @@ OKL_FN void okl__attention_grad_f8e4m3__9_fill1(OKL_LANES *e) {
         to[j] = v27;
     }
 })
-OKL_DEVICE_CODE(okl__attention_grad_f8e4m3__9_functions,
-OKL_FN f32 okl__attention_grad_f8e4m3__9_factor0(OKL_LANES *e, const i64 *at) {
+OKL_DEVICE_CODE(okl__attention_grad_f8e4m3__8_functions,
+OKL_FN f32 okl__attention_grad_f8e4m3__8_factor0(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[2];
     const i64 v2 = at[3];
@@ -4104,7 +3767,7 @@ OKL_FN f32 okl__attention_grad_f8e4m3__9_factor0(OKL_LANES *e, const i64 *at) {
     const f32 v18 = OKL_READ(f32, 1, v16, v17, v14, v15);
     return v18;
 }
-OKL_FN void okl__attention_grad_f8e4m3__9_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_f8e4m3__8_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[2];
     const i64 v2 = at[3];
@@ -4125,7 +3788,7 @@ OKL_FN void okl__attention_grad_f8e4m3__9_fetch0(OKL_LANES *e, const i64 *at, u3
     const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 5, 4, 8);
 }
-OKL_FN bool okl__attention_grad_f8e4m3__9_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_f8e4m3__8_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
     const f32 v0 = OKL_ELEMENT(1, span0, 0);
@@ -4146,7 +3809,7 @@ OKL_FN bool okl__attention_grad_f8e4m3__9_make0(OKL_LANES *e, const i64 *at, con
     to[7] = v7;
     return false;
 }
-OKL_FN f32 okl__attention_grad_f8e4m3__9_factor1(OKL_LANES *e, const i64 *at) {
+OKL_FN f32 okl__attention_grad_f8e4m3__8_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[5];
     const i64 v2 = at[0];
@@ -4177,7 +3840,7 @@ OKL_FN f32 okl__attention_grad_f8e4m3__9_factor1(OKL_LANES *e, const i64 *at) {
     const f32 v27 = OKL_READ(f32, 2, v25, v26, v23, v24);
     return v27;
 }
-OKL_FN void okl__attention_grad_f8e4m3__9_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_f8e4m3__8_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[0];
     const i64 v2 = (i64)OKL_UNIFORM(12);
@@ -4201,7 +3864,7 @@ OKL_FN void okl__attention_grad_f8e4m3__9_fetch1(OKL_LANES *e, const i64 *at, u3
     const i64 span0_axes[] = {v6, v7, v8, v9, v10, v11, v12, v13};
     OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 4, 3, 16);
 }
-OKL_FN bool okl__attention_grad_f8e4m3__9_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_f8e4m3__8_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[26];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 16);
     const f32 v0 = OKL_ELEMENT(2, span0, 0);
@@ -4238,7 +3901,7 @@ OKL_FN bool okl__attention_grad_f8e4m3__9_make1(OKL_LANES *e, const i64 *at, con
     to[15] = v15;
     return false;
 })
-static const char *okl__attention_grad_f8e4m3__9_prepare(okl_facts *facts) {
+static const char *okl__attention_grad_f8e4m3__8_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
@@ -4292,81 +3955,84 @@ static const char *okl__attention_grad_f8e4m3__9_prepare(okl_facts *facts) {
     const i64 v49 = i64_add((i64)1, v20);
     const i64 v50 = i64_max(v49, v49);
     const i64 v51 = v14 ? v50 : v18;
-    const i64 v52 = i64_div(v37, (i64)2);
-    const i32 v53 = v51 < v52;
-    const i64 v54 = v53 ? (i64)1024 : v19;
-    const i64 v55 = i64_div(v27, v48);
-    const i64 v56 = i64_min(v55, v54);
-    const i64 v57 = i64_max(v56, (i64)1);
-    const i32 v58 = v19 > (i64)0;
-    const i64 v59 = i64_sub(v19, (i64)1);
-    const i64 v60 = i64_div(v59, v57);
-    const i64 v61 = i64_add(v60, (i64)1);
-    const i64 v62 = v58 ? v61 : (i64)0;
-    const i64 v63 = i64_div(v59, v62);
+    const i64 v52 = i64_div(v37, (i64)4);
+    const i64 v53 = i64_max(v52, (i64)256);
+    const i64 v54 = i64_min(v53, (i64)1024);
+    const i64 v55 = i64_div(v37, (i64)2);
+    const i32 v56 = v51 < v55;
+    const i64 v57 = v56 ? v54 : v19;
+    const i64 v58 = i64_div(v27, v48);
+    const i64 v59 = i64_min(v58, v57);
+    const i64 v60 = i64_max(v59, (i64)1);
+    const i32 v61 = v19 > (i64)0;
+    const i64 v62 = i64_sub(v19, (i64)1);
+    const i64 v63 = i64_div(v62, v60);
     const i64 v64 = i64_add(v63, (i64)1);
-    const i64 v65 = v58 ? v64 : (i64)0;
-    const i64 v66 = i64_div(v26, v62);
-    const i64 v67 = i64_mul(v48, v65);
-    const i64 v68 = i64_max(v32, (i64)0);
-    const i64 v69 = i64_div(v27, v67);
-    const i64 v70 = i64_min(v69, v69);
-    const i64 v71 = i64_max(v70, (i64)1);
-    const i32 v72 = v68 > (i64)0;
-    const i64 v73 = i64_sub(v68, (i64)1);
-    const i64 v74 = i64_div(v73, v71);
-    const i64 v75 = i64_add(v74, (i64)1);
-    const i64 v76 = v72 ? v75 : (i64)0;
-    const i64 v77 = i64_div(v73, v76);
+    const i64 v65 = v61 ? v64 : (i64)0;
+    const i64 v66 = i64_div(v62, v65);
+    const i64 v67 = i64_add(v66, (i64)1);
+    const i64 v68 = v61 ? v67 : (i64)0;
+    const i64 v69 = i64_div(v26, v65);
+    const i64 v70 = i64_mul(v48, v68);
+    const i64 v71 = i64_max(v32, (i64)0);
+    const i64 v72 = i64_div(v27, v70);
+    const i64 v73 = i64_min(v72, v72);
+    const i64 v74 = i64_max(v73, (i64)1);
+    const i32 v75 = v71 > (i64)0;
+    const i64 v76 = i64_sub(v71, (i64)1);
+    const i64 v77 = i64_div(v76, v74);
     const i64 v78 = i64_add(v77, (i64)1);
-    const i64 v79 = v72 ? v78 : (i64)0;
-    const i64 v80 = i64_div(v66, v76);
-    const i64 v81 = i64_mul(v67, v79);
-    const i64 v82 = i64_mul((i64)2, v37);
-    const i64 v83 = i64_mul(v82, v38);
-    const i64 v84 = i64_mul(v83, (i64)4);
-    const i64 v85 = i64_add(v81, v84);
-    const i64 v86 = i64_max(v85, (i64)1);
-    const i64 v87 = i64_max(v35, (i64)0);
-    const i64 v88 = i64_div(v27, v86);
-    const i64 v89 = i64_min(v88, v88);
-    const i64 v90 = i64_max(v89, (i64)1);
-    const i32 v91 = v87 > (i64)0;
-    const i64 v92 = i64_sub(v87, (i64)1);
-    const i64 v93 = i64_div(v92, v90);
-    const i64 v94 = i64_add(v93, (i64)1);
-    const i64 v95 = v91 ? v94 : (i64)0;
-    const i64 v96 = i64_div(v92, v95);
+    const i64 v79 = v75 ? v78 : (i64)0;
+    const i64 v80 = i64_div(v76, v79);
+    const i64 v81 = i64_add(v80, (i64)1);
+    const i64 v82 = v75 ? v81 : (i64)0;
+    const i64 v83 = i64_div(v69, v79);
+    const i64 v84 = i64_mul(v70, v82);
+    const i64 v85 = i64_mul((i64)2, v37);
+    const i64 v86 = i64_mul(v85, v38);
+    const i64 v87 = i64_mul(v86, (i64)4);
+    const i64 v88 = i64_add(v84, v87);
+    const i64 v89 = i64_max(v88, (i64)1);
+    const i64 v90 = i64_max(v35, (i64)0);
+    const i64 v91 = i64_div(v27, v89);
+    const i64 v92 = i64_min(v91, v91);
+    const i64 v93 = i64_max(v92, (i64)1);
+    const i32 v94 = v90 > (i64)0;
+    const i64 v95 = i64_sub(v90, (i64)1);
+    const i64 v96 = i64_div(v95, v93);
     const i64 v97 = i64_add(v96, (i64)1);
-    const i64 v98 = v91 ? v97 : (i64)0;
-    const i64 v99 = i64_rem(v80, v95);
-    const i64 v100 = i64_div(v80, v95);
-    const i64 v101 = i64_mul(v99, v98);
-    const i64 v102 = i64_mul(v86, v98);
-    const i64 v103 = i64_div(v27, v102);
-    const i64 v104 = i64_min(v103, v103);
-    const i64 v105 = i64_max(v104, (i64)1);
-    const i32 v106 = v24 > (i64)0;
-    const i64 v107 = i64_sub(v24, (i64)1);
-    const i64 v108 = i64_div(v107, v105);
-    const i64 v109 = i64_add(v108, (i64)1);
-    const i64 v110 = v106 ? v109 : (i64)0;
-    const i64 v111 = i64_div(v107, v110);
+    const i64 v98 = v94 ? v97 : (i64)0;
+    const i64 v99 = i64_div(v95, v98);
+    const i64 v100 = i64_add(v99, (i64)1);
+    const i64 v101 = v94 ? v100 : (i64)0;
+    const i64 v102 = i64_rem(v83, v98);
+    const i64 v103 = i64_div(v83, v98);
+    const i64 v104 = i64_mul(v102, v101);
+    const i64 v105 = i64_mul(v89, v101);
+    const i64 v106 = i64_div(v27, v105);
+    const i64 v107 = i64_min(v106, v106);
+    const i64 v108 = i64_max(v107, (i64)1);
+    const i32 v109 = v24 > (i64)0;
+    const i64 v110 = i64_sub(v24, (i64)1);
+    const i64 v111 = i64_div(v110, v108);
     const i64 v112 = i64_add(v111, (i64)1);
-    const i64 v113 = v106 ? v112 : (i64)0;
-    const i64 v114 = i64_rem(v100, v110);
-    const i64 v115 = i64_mul(v114, v113);
-    const i64 v116 = i64_max(v17, (i64)-1);
-    const i64 v117 = i64_min(v116, (i64)1);
-    const i64 v118 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v119 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v120 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v121 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v122 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v123 = okl__stride(facts->placed[2], (i64)2);
-    const i64 v124 = okl__shape(facts->placed[2], (i64)3);
-    const i64 v125 = okl__stride(facts->placed[2], (i64)3);
-    const i64 v126 = i64_mul(v101, v117);
+    const i64 v113 = v109 ? v112 : (i64)0;
+    const i64 v114 = i64_div(v110, v113);
+    const i64 v115 = i64_add(v114, (i64)1);
+    const i64 v116 = v109 ? v115 : (i64)0;
+    const i64 v117 = i64_rem(v103, v113);
+    const i64 v118 = i64_mul(v117, v116);
+    const i64 v119 = i64_max(v17, (i64)-1);
+    const i64 v120 = i64_min(v119, (i64)1);
+    const i64 v121 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v122 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v123 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v124 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v125 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v126 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v127 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v128 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v129 = i64_mul(v104, v120);
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v2;
@@ -4378,23 +4044,23 @@ static const char *okl__attention_grad_f8e4m3__9_prepare(okl_facts *facts) {
     facts->uniforms[8] = (u64)v11;
     facts->uniforms[9] = (u64)v12;
     facts->uniforms[10] = (u64)v13;
-    facts->uniforms[11] = (u64)v101;
-    facts->uniforms[12] = (u64)v115;
-    facts->uniforms[13] = (u64)v117;
-    facts->uniforms[14] = (u64)v118;
-    facts->uniforms[15] = (u64)v119;
-    facts->uniforms[16] = (u64)v120;
-    facts->uniforms[17] = (u64)v121;
-    facts->uniforms[18] = (u64)v122;
-    facts->uniforms[19] = (u64)v123;
-    facts->uniforms[20] = (u64)v124;
-    facts->uniforms[21] = (u64)v125;
-    facts->uniforms[22] = (u64)v126;
+    facts->uniforms[11] = (u64)v104;
+    facts->uniforms[12] = (u64)v118;
+    facts->uniforms[13] = (u64)v120;
+    facts->uniforms[14] = (u64)v121;
+    facts->uniforms[15] = (u64)v122;
+    facts->uniforms[16] = (u64)v123;
+    facts->uniforms[17] = (u64)v124;
+    facts->uniforms[18] = (u64)v125;
+    facts->uniforms[19] = (u64)v126;
+    facts->uniforms[20] = (u64)v127;
+    facts->uniforms[21] = (u64)v128;
+    facts->uniforms[22] = (u64)v129;
     return NULL;
 }
-static const okl_code okl__attention_grad_f8e4m3__9_code = {
-    0x360f9b64295fb443u, "okl__attention_grad_f8e4m3__9", okl__attention_grad_f8e4m3__9_text,
-    .prepare = okl__attention_grad_f8e4m3__9_prepare,
+static const okl_code okl__attention_grad_f8e4m3__8_code = {
+    0x4eddeaf8b813fa24u, "okl__attention_grad_f8e4m3__8", okl__attention_grad_f8e4m3__8_text,
+    .prepare = okl__attention_grad_f8e4m3__8_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
     .uniform_count = 23,
@@ -4404,7 +4070,7 @@ static const okl_code okl__attention_grad_f8e4m3__9_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_PRODUCT,
          .walked = 0x1,
-         .map = {OKL_CLONES(okl__attention_grad_f8e4m3__9_map), 0x1, 0},
+         .map = {OKL_CLONES(okl__attention_grad_f8e4m3__8_map), 0x1, 0},
          .product = {1, 2, OKL_F32},
          .window = &(const okl_window){21, 4, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 0, 0, 0},
@@ -4432,9 +4098,370 @@ static const okl_code okl__attention_grad_f8e4m3__9_code = {
             {2, 1, 0x0, (const okl_site_axis[]){{8, 0x1, 0, 0, 0, 0, 0x0}, {12, 0x2, 0, 0, 0, 0, 0x0}, {13, 0x10, 0, 0, 0, 0, 0x0}, {15, 0x10000, 0, 15, 0, 0, 0x0}}},
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {16, 0x20, 0, 0, 0, 0, 0x0}}},
             {2, 1, 0x0, (const okl_site_axis[]){{8, 0x1, 0, 0, 0, 0, 0x0}, {19, 0x2, 0, 0, 0, 0, 0x0}, {13, 0x10, 0, 0, 0, 0, 0x0}, {16, 0x20, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){2, 6, 1, 0, 0, okl__attention_grad_f8e4m3__9_functions, (const okl_factor_code[]){
-            {.axes = 0x2f, .read = 2, .run = 8, .assumes = 20, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f8e4m3__9_fill0, okl__attention_grad_f8e4m3__9_fill0, okl__attention_grad_f8e4m3__9_fill0}, 0, 13}},
-            {.axes = 0x33, .read = 3, .run = 16, .assumes = 20, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f8e4m3__9_fill1, okl__attention_grad_f8e4m3__9_fill1, okl__attention_grad_f8e4m3__9_fill1}, 0, 19}},}}},},
+         .factors = &(const okl_factors){2, 6, 1, 0, 0, okl__attention_grad_f8e4m3__8_functions, (const okl_factor_code[]){
+            {.axes = 0x2f, .read = 2, .run = 8, .assumes = 20, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f8e4m3__8_fill0, okl__attention_grad_f8e4m3__8_fill0, okl__attention_grad_f8e4m3__8_fill0}, 0, 13}},
+            {.axes = 0x33, .read = 3, .run = 16, .assumes = 20, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f8e4m3__8_fill1, okl__attention_grad_f8e4m3__8_fill1, okl__attention_grad_f8e4m3__8_fill1}, 0, 19}},}}},},
+};
+
+OKL_CODE(okl__attention_grad_f32__9,
+OKL_FN void okl__attention_grad_f32__9_terms0(OKL_LANES *e) {
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    f32 *const s4 = OKL_SLOT(f32, 4);
+    f32 *const s5 = OKL_SLOT(f32, 5);
+    i64 *const s6 = OKL_SLOT(i64, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    i64 *const s8 = OKL_SLOT(i64, 8);
+    i64 *const s9 = OKL_SLOT(i64, 9);
+    i64 *const s10 = OKL_SLOT(i64, 10);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const i64 v10 = (i64)OKL_UNIFORM(10);
+    const i64 v11 = (i64)OKL_UNIFORM(11);
+    const i64 v12 = (i64)OKL_UNIFORM(12);
+    const okl_memory v13 = OKL_MEMORY(3);
+    const i32 v14 = OKL_DTYPE(3);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
+    OKL_PLACES(site0, 4);
+    OKL_EACH {
+        const i64 v15 = i64_add(v4, s6[j]);
+        const i64 v16 = i64_add(v3, s7[j]);
+        const i64 v17 = i64_mul(v16, v0);
+        const i64 v18 = i64_add(v2, s8[j]);
+        const i64 v19 = i64_add(v17, v18);
+        const i64 v20 = i64_add(v1, s9[j]);
+        const i32 v21 = s2[j] != (-f32_from_bits(0x7f800000u));
+        const i32 v22 = (u64)v15 < (u64)v5;
+        const okl_offset v23 = (okl_offset)v15 * (okl_offset)v6;
+        const i32 v24 = (u64)v19 < (u64)v7;
+        const i32 v25 = v22 & v24;
+        const okl_offset v26 = (okl_offset)v19 * (okl_offset)v8 + v23;
+        const i32 v27 = (u64)v20 < (u64)v9;
+        const i32 v28 = v25 & v27;
+        const okl_offset v29 = (okl_offset)v20 * (okl_offset)v10 + v26;
+        const i32 v30 = (okl_offset)s10[j] < (okl_offset)v11;
+        const i32 v31 = v28 & v30;
+        const okl_offset v32 = (okl_offset)s10[j] * (okl_offset)v12 + v29;
+        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(v19, 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v20, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(s10[j], 0));
+        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f32, r33, OKL_READ(f32, 3, v13, v14, v31, v32), site0, 0, 3, 4);
+        const f32 v34 = r33 * s4[j];
+        const f32 v35 = v21 ? v34 : 0.0f;
+        const f32 v36 = v35 * s5[j];
+        s24[j] = v36;
+    }
+}
+OKL_FN void okl__attention_grad_f32__9_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    f32 *const s4 = OKL_SLOT(f32, 4);
+    i64 *const s6 = OKL_SLOT(i64, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    i64 *const s8 = OKL_SLOT(i64, 8);
+    i64 *const s9 = OKL_SLOT(i64, 9);
+    i64 *const s10 = OKL_SLOT(i64, 10);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const i64 v10 = (i64)OKL_UNIFORM(10);
+    const i64 v11 = (i64)OKL_UNIFORM(11);
+    const i64 v12 = (i64)OKL_UNIFORM(12);
+    const okl_memory v13 = OKL_MEMORY(3);
+    const i32 v14 = OKL_DTYPE(3);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
+    OKL_PLACES(site0, 4);
+    OKL_EACH {
+        const i64 v15 = i64_add(v4, s6[j]);
+        const i64 v16 = i64_add(v3, s7[j]);
+        const i64 v17 = i64_mul(v16, v0);
+        const i64 v18 = i64_add(v2, s8[j]);
+        const i64 v19 = i64_add(v17, v18);
+        const i64 v20 = i64_add(v1, s9[j]);
+        const i32 v21 = s2[j] != (-f32_from_bits(0x7f800000u));
+        const i32 v22 = (u64)v15 < (u64)v5;
+        const okl_offset v23 = (okl_offset)v15 * (okl_offset)v6;
+        const i32 v24 = (u64)v19 < (u64)v7;
+        const i32 v25 = v22 & v24;
+        const okl_offset v26 = (okl_offset)v19 * (okl_offset)v8 + v23;
+        const i32 v27 = (u64)v20 < (u64)v9;
+        const i32 v28 = v25 & v27;
+        const okl_offset v29 = (okl_offset)v20 * (okl_offset)v10 + v26;
+        const i32 v30 = (okl_offset)s10[j] < (okl_offset)v11;
+        const i32 v31 = v28 & v30;
+        const okl_offset v32 = (okl_offset)s10[j] * (okl_offset)v12 + v29;
+        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(v19, 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v20, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(s10[j], 0));
+        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f32, r33, OKL_READ(f32, 3, v13, v14, v31, v32), site0, 0, 3, 4);
+        const f32 v34 = r33 * s4[j];
+        const f32 v35 = v21 ? v34 : 0.0f;
+        const f32 v36 = s24[j];
+        s0[j] = v35;
+        s1[j] = v36;
+    }
+}
+OKL_FN void okl__attention_grad_f32__9_adds(OKL_LANES *e) {
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    f32 *const s4 = OKL_SLOT(f32, 4);
+    f32 *const s5 = OKL_SLOT(f32, 5);
+    i64 *const s6 = OKL_SLOT(i64, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    i64 *const s8 = OKL_SLOT(i64, 8);
+    i64 *const s9 = OKL_SLOT(i64, 9);
+    i64 *const s10 = OKL_SLOT(i64, 10);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const i64 v10 = (i64)OKL_UNIFORM(10);
+    const i64 v11 = (i64)OKL_UNIFORM(11);
+    const i64 v12 = (i64)OKL_UNIFORM(12);
+    const okl_memory v13 = OKL_MEMORY(3);
+    const i32 v14 = OKL_DTYPE(3);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
+    OKL_PLACES(site0, 4);
+    OKL_EACH {
+        const i64 v15 = i64_add(v4, s6[j]);
+        const i64 v16 = i64_add(v3, s7[j]);
+        const i64 v17 = i64_mul(v16, v0);
+        const i64 v18 = i64_add(v2, s8[j]);
+        const i64 v19 = i64_add(v17, v18);
+        const i64 v20 = i64_add(v1, s9[j]);
+        const i32 v21 = s2[j] != (-f32_from_bits(0x7f800000u));
+        const i32 v22 = (u64)v15 < (u64)v5;
+        const okl_offset v23 = (okl_offset)v15 * (okl_offset)v6;
+        const i32 v24 = (u64)v19 < (u64)v7;
+        const i32 v25 = v22 & v24;
+        const okl_offset v26 = (okl_offset)v19 * (okl_offset)v8 + v23;
+        const i32 v27 = (u64)v20 < (u64)v9;
+        const i32 v28 = v25 & v27;
+        const okl_offset v29 = (okl_offset)v20 * (okl_offset)v10 + v26;
+        const i32 v30 = (okl_offset)s10[j] < (okl_offset)v11;
+        const i32 v31 = v28 & v30;
+        const okl_offset v32 = (okl_offset)s10[j] * (okl_offset)v12 + v29;
+        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(v19, 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v20, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(s10[j], 0));
+        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f32, r33, OKL_READ(f32, 3, v13, v14, v31, v32), site0, 0, 3, 4);
+        const f32 v34 = r33 * s4[j];
+        const f32 v35 = v21 ? v34 : 0.0f;
+        const f32 v36 = f32_fma(v35, s5[j], s24[j]);
+        s24[j] = v36;
+    }
+})
+OKL_PART(okl__attention_grad_f32__9_terms0)
+OKL_PART(okl__attention_grad_f32__9_map)
+static const char *okl__attention_grad_f32__9_prepare(okl_facts *facts) {
+    (void)facts;
+    const i32 v0 = (i32)facts->scalars[1].as.i;
+    const i64 v1 = okl__shape(facts->given[3], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)1);
+    const i64 v3 = i64_div(v1, v2);
+    const i64 v4 = okl__shape(facts->given[4], (i64)2);
+    const i64 v5 = okl__shape(facts->given[3], (i64)2);
+    const i64 v6 = i64_sub(v4, v5);
+    const i64 v7 = okl__shape(facts->given[5], (i64)2);
+    const i64 v8 = okl__shape(facts->given[3], (i64)3);
+    const i64 v9 = i64_min(v4, v7);
+    const i64 v10 = okl__shape(facts->given[3], (i64)0);
+    const i64 v11 = okl__shape(facts->given[5], (i64)3);
+    const i64 v12 = facts->round;
+    const i64 v13 = facts->round_bytes;
+    const i64 v14 = i64_abs(v3);
+    const i32 v15 = v14 > (i64)0;
+    const i32 v16 = v14 < v1;
+    const i32 v17 = v15 & v16;
+    const i64 v18 = v17 ? v14 : v1;
+    const i64 v19 = i64_add(v1, v18);
+    const i64 v20 = i64_sub(v19, (i64)1);
+    const i64 v21 = i64_div(v20, v18);
+    const i64 v22 = i64_min(v9, v9);
+    const i64 v23 = i64_max(v22, (i64)0);
+    const i64 v24 = i64_add(v8, v11);
+    const i64 v25 = i64_mul((i64)3, v23);
+    const f32 v26 = f32_highest(facts->dtypes[8]);
+    const i32 v27 = v26 < 3.39999995e+38f;
+    const i64 v28 = v27 ? (i64)2 : (i64)4;
+    const i64 v29 = i64_mul(v25, v28);
+    const i64 v30 = i64_mul((i64)2, v24);
+    const i64 v31 = i64_mul(v30, (i64)4);
+    const i64 v32 = i64_add(v29, v31);
+    const i64 v33 = i64_add((i64)1, v32);
+    const i64 v34 = i64_max(v33, (i64)1);
+    const i64 v35 = i64_add((i64)1, v6);
+    const i64 v36 = i64_max(v35, v35);
+    const i64 v37 = v0 ? v36 : v4;
+    const i64 v38 = i64_div(v23, (i64)4);
+    const i64 v39 = i64_max(v38, (i64)256);
+    const i64 v40 = i64_min(v39, (i64)1024);
+    const i64 v41 = i64_div(v23, (i64)2);
+    const i32 v42 = v37 < v41;
+    const i64 v43 = v42 ? v40 : v5;
+    const i64 v44 = i64_div(v13, v34);
+    const i64 v45 = i64_min(v44, v43);
+    const i64 v46 = i64_max(v45, (i64)1);
+    const i32 v47 = v5 > (i64)0;
+    const i64 v48 = i64_sub(v5, (i64)1);
+    const i64 v49 = i64_div(v48, v46);
+    const i64 v50 = i64_add(v49, (i64)1);
+    const i64 v51 = v47 ? v50 : (i64)0;
+    const i64 v52 = i64_div(v48, v51);
+    const i64 v53 = i64_add(v52, (i64)1);
+    const i64 v54 = v47 ? v53 : (i64)0;
+    const i64 v55 = i64_rem(v12, v51);
+    const i64 v56 = i64_div(v12, v51);
+    const i64 v57 = i64_sub(v51, (i64)1);
+    const i64 v58 = i64_sub(v57, v55);
+    const i64 v59 = i64_mul(v58, v54);
+    const i64 v60 = i64_mul(v34, v54);
+    const i64 v61 = i64_max(v18, (i64)0);
+    const i64 v62 = i64_div(v13, v60);
+    const i64 v63 = i64_min(v62, v62);
+    const i64 v64 = i64_max(v63, (i64)1);
+    const i32 v65 = v61 > (i64)0;
+    const i64 v66 = i64_sub(v61, (i64)1);
+    const i64 v67 = i64_div(v66, v64);
+    const i64 v68 = i64_add(v67, (i64)1);
+    const i64 v69 = v65 ? v68 : (i64)0;
+    const i64 v70 = i64_div(v66, v69);
+    const i64 v71 = i64_add(v70, (i64)1);
+    const i64 v72 = v65 ? v71 : (i64)0;
+    const i64 v73 = i64_rem(v56, v69);
+    const i64 v74 = i64_div(v56, v69);
+    const i64 v75 = i64_mul(v73, v72);
+    const i64 v76 = i64_mul(v60, v72);
+    const i64 v77 = i64_mul((i64)2, v23);
+    const i64 v78 = i64_mul(v77, v24);
+    const i64 v79 = i64_mul(v78, (i64)4);
+    const i64 v80 = i64_add(v76, v79);
+    const i64 v81 = i64_max(v80, (i64)1);
+    const i64 v82 = i64_max(v21, (i64)0);
+    const i64 v83 = i64_div(v13, v81);
+    const i64 v84 = i64_min(v83, v83);
+    const i64 v85 = i64_max(v84, (i64)1);
+    const i32 v86 = v82 > (i64)0;
+    const i64 v87 = i64_sub(v82, (i64)1);
+    const i64 v88 = i64_div(v87, v85);
+    const i64 v89 = i64_add(v88, (i64)1);
+    const i64 v90 = v86 ? v89 : (i64)0;
+    const i64 v91 = i64_div(v87, v90);
+    const i64 v92 = i64_add(v91, (i64)1);
+    const i64 v93 = v86 ? v92 : (i64)0;
+    const i64 v94 = i64_rem(v74, v90);
+    const i64 v95 = i64_div(v74, v90);
+    const i64 v96 = i64_mul(v94, v93);
+    const i64 v97 = i64_mul(v81, v93);
+    const i64 v98 = i64_div(v13, v97);
+    const i64 v99 = i64_min(v98, v98);
+    const i64 v100 = i64_max(v99, (i64)1);
+    const i32 v101 = v10 > (i64)0;
+    const i64 v102 = i64_sub(v10, (i64)1);
+    const i64 v103 = i64_div(v102, v100);
+    const i64 v104 = i64_add(v103, (i64)1);
+    const i64 v105 = v101 ? v104 : (i64)0;
+    const i64 v106 = i64_div(v102, v105);
+    const i64 v107 = i64_add(v106, (i64)1);
+    const i64 v108 = v101 ? v107 : (i64)0;
+    const i64 v109 = i64_rem(v95, v105);
+    const i64 v110 = i64_mul(v109, v108);
+    const i64 v111 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v112 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v113 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v114 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v115 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v116 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v117 = okl__shape(facts->placed[3], (i64)3);
+    const i64 v118 = okl__stride(facts->placed[3], (i64)3);
+    facts->axes[0] = (i64)0;
+    facts->axes[1] = (i64)1;
+    facts->axes[2] = (i64)2;
+    facts->axes[3] = (i64)3;
+    facts->axes[4] = (i64)4;
+    facts->uniforms[0] = (u64)v18;
+    facts->uniforms[1] = (u64)v59;
+    facts->uniforms[2] = (u64)v75;
+    facts->uniforms[3] = (u64)v96;
+    facts->uniforms[4] = (u64)v110;
+    facts->uniforms[5] = (u64)v111;
+    facts->uniforms[6] = (u64)v112;
+    facts->uniforms[7] = (u64)v113;
+    facts->uniforms[8] = (u64)v114;
+    facts->uniforms[9] = (u64)v115;
+    facts->uniforms[10] = (u64)v116;
+    facts->uniforms[11] = (u64)v117;
+    facts->uniforms[12] = (u64)v118;
+    return NULL;
+}
+static const okl_code okl__attention_grad_f32__9_code = {
+    0x7632ea08184c65f5u, "okl__attention_grad_f32__9", okl__attention_grad_f32__9_text,
+    .prepare = okl__attention_grad_f32__9_prepare,
+    .dtype_count = 9,
+    .index_count = 5,
+    .uniform_count = 13,
+    .subscripted = 0x8,
+    .ranks = {[3] = 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x7f7,
+         .map = {OKL_CLONES(okl__attention_grad_f32__9_map), 0x7d7, 23},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__attention_grad_f32__9_terms0), 0x7f4, 24}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ADD, OKL_F32, 0},},
+         .once = 2,
+         .traits = OKL_STEP_EARLY | OKL_STEP_ADDS,
+         .window = &(const okl_window){16, 1, 0, 0, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 4, 0, 0},
+            {OKL_TERM_SLOT, 6, 0, 0},
+            {OKL_TERM_ADD, 0, 1, 0},
+            {OKL_TERM_UNIFORM, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 2, 0, 0},
+            {OKL_TERM_UNIFORM, 3, 0, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},
+            {OKL_TERM_SLOT, 8, 0, 0},
+            {OKL_TERM_ADD, 5, 6, 0},
+            {OKL_TERM_MUL, 8, 3, 0},
+            {OKL_TERM_ADD, 4, 7, 0},
+            {OKL_TERM_ADD, 9, 10, 0},
+            {OKL_TERM_UNIFORM, 1, 0, 0},
+            {OKL_TERM_SLOT, 9, 0, 0},
+            {OKL_TERM_ADD, 12, 13, 0},
+            {OKL_TERM_SLOT, 10, 0, 0},}, (const okl_site[]){
+            {3, 1, 0x0, (const okl_site_axis[]){{2, 0x40, 0, 0, 0, 0, 0x0}, {11, 0x180, 0, 0, 0, 0, 0x0}, {14, 0x200, 0, 0, 0, 0, 0x0}, {15, 0x400, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 OKL_CODE(okl__attention_grad_f8e4m3__10,
@@ -4445,9 +4472,8 @@ OKL_FN void okl__attention_grad_f8e4m3__10_map(OKL_LANES *e) {
     f32 *const s4 = OKL_SLOT(f32, 4);
     f32 *const s5 = OKL_SLOT(f32, 5);
     f32 *const s6 = OKL_SLOT(f32, 6);
-    f32 *const s7 = OKL_SLOT(f32, 7);
+    i64 *const s7 = OKL_SLOT(i64, 7);
     i64 *const s8 = OKL_SLOT(i64, 8);
-    i64 *const s9 = OKL_SLOT(i64, 9);
     const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
     const i32 v1 = (i32)OKL_UNIFORM(1);
     const i64 v2 = (i64)OKL_UNIFORM(2);
@@ -4455,28 +4481,27 @@ OKL_FN void okl__attention_grad_f8e4m3__10_map(OKL_LANES *e) {
     const i64 v4 = (i64)OKL_UNIFORM(4);
     const i64 v5 = (i64)OKL_UNIFORM(5);
     OKL_EACH {
-        const i64 v6 = i64_add(v5, s8[j]);
+        const i64 v6 = i64_add(v5, s7[j]);
         const i64 v7 = i64_add(v3, v6);
         const i64 v8 = i64_add(v7, (i64)1);
         const i64 v9 = v1 ? v8 : v2;
         const i64 v10 = i64_min(v9, v4);
         const i64 v11 = i64_max(v10, (i64)0);
-        const i32 v12 = s9[j] < v11;
+        const i32 v12 = s8[j] < v11;
         const i32 v13 = s4[j] != (-f32_from_bits(0x7f800000u));
         const i32 v14 = v12 & v13;
         const f32 v15 = v0 * s5[j];
         const i32 v16 = v15 != (-f32_from_bits(0x7f800000u));
         const i32 v17 = v14 & v16;
         const f32 v18 = v15 - s4[j];
-        const f32 v19 = v18 - s6[j];
-        const f32 v20 = f32_min(v19, 0.0f);
-        const f32 v21 = f32_exp(v20);
-        const f32 v22 = s2[j] - s7[j];
-        const f32 v23 = v21 * v22;
-        const f32 v24 = v17 ? v23 : 0.0f;
-        const f32 v25 = v17 ? v21 : 0.0f;
-        s0[j] = v24;
-        s1[j] = v25;
+        const f32 v19 = f32_min(v18, 0.0f);
+        const f32 v20 = f32_exp(v19);
+        const f32 v21 = s2[j] - s6[j];
+        const f32 v22 = v20 * v21;
+        const f32 v23 = v17 ? v22 : 0.0f;
+        const f32 v24 = v17 ? v20 : 0.0f;
+        s0[j] = v23;
+        s1[j] = v24;
     }
 })
 OKL_PART(okl__attention_grad_f8e4m3__10_map)
@@ -4723,7 +4748,7 @@ static const char *okl__attention_grad_f8e4m3__10_prepare(okl_facts *facts) {
     const i64 v12 = i64_max(v11, (i64)0);
     const i64 v13 = i64_add(v6, v8);
     const i64 v14 = i64_mul((i64)3, v12);
-    const f32 v15 = f32_highest(facts->dtypes[10]);
+    const f32 v15 = f32_highest(facts->dtypes[9]);
     const i32 v16 = v15 < 3.39999995e+38f;
     const i64 v17 = v16 ? (i64)2 : (i64)4;
     const i64 v18 = i64_mul(v14, v17);
@@ -4735,111 +4760,114 @@ static const char *okl__attention_grad_f8e4m3__10_prepare(okl_facts *facts) {
     const i64 v24 = i64_add((i64)1, v4);
     const i64 v25 = i64_max(v24, v24);
     const i64 v26 = v1 ? v25 : v2;
-    const i64 v27 = i64_div(v12, (i64)2);
-    const i32 v28 = v26 < v27;
-    const i64 v29 = v28 ? (i64)1024 : v3;
-    const i64 v30 = i64_div(v10, v23);
-    const i64 v31 = i64_min(v30, v29);
-    const i64 v32 = i64_max(v31, (i64)1);
-    const i32 v33 = v3 > (i64)0;
-    const i64 v34 = i64_sub(v3, (i64)1);
-    const i64 v35 = i64_div(v34, v32);
-    const i64 v36 = i64_add(v35, (i64)1);
-    const i64 v37 = v33 ? v36 : (i64)0;
-    const i64 v38 = i64_div(v34, v37);
+    const i64 v27 = i64_div(v12, (i64)4);
+    const i64 v28 = i64_max(v27, (i64)256);
+    const i64 v29 = i64_min(v28, (i64)1024);
+    const i64 v30 = i64_div(v12, (i64)2);
+    const i32 v31 = v26 < v30;
+    const i64 v32 = v31 ? v29 : v3;
+    const i64 v33 = i64_div(v10, v23);
+    const i64 v34 = i64_min(v33, v32);
+    const i64 v35 = i64_max(v34, (i64)1);
+    const i32 v36 = v3 > (i64)0;
+    const i64 v37 = i64_sub(v3, (i64)1);
+    const i64 v38 = i64_div(v37, v35);
     const i64 v39 = i64_add(v38, (i64)1);
-    const i64 v40 = v33 ? v39 : (i64)0;
-    const i64 v41 = i64_rem(v9, v37);
-    const i64 v42 = i64_sub(v37, (i64)1);
-    const i64 v43 = i64_sub(v42, v41);
-    const i64 v44 = i64_mul(v43, v40);
-    const i64 v45 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v46 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v47 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v48 = okl__stride(facts->placed[2], (i64)1);
-    const i32 v49 = 1 & 1;
-    const i64 v50 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v51 = okl__stride(facts->placed[2], (i64)2);
-    const i32 v52 = v49 & 1;
-    const i64 v53 = okl__shape(facts->placed[2], (i64)3);
-    const i64 v54 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v40 = v36 ? v39 : (i64)0;
+    const i64 v41 = i64_div(v37, v40);
+    const i64 v42 = i64_add(v41, (i64)1);
+    const i64 v43 = v36 ? v42 : (i64)0;
+    const i64 v44 = i64_rem(v9, v40);
+    const i64 v45 = i64_sub(v40, (i64)1);
+    const i64 v46 = i64_sub(v45, v44);
+    const i64 v47 = i64_mul(v46, v43);
+    const i64 v48 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v49 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v50 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v51 = okl__stride(facts->placed[2], (i64)1);
+    const i32 v52 = 1 & 1;
+    const i64 v53 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v54 = okl__stride(facts->placed[2], (i64)2);
     const i32 v55 = v52 & 1;
-    const i64 v56 = okl__shape(facts->placed[2], (i64)4);
-    const i64 v57 = okl__stride(facts->placed[2], (i64)4);
+    const i64 v56 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v57 = okl__stride(facts->placed[2], (i64)3);
     const i32 v58 = v55 & 1;
-    const i64 v59 = okl__shape(facts->given[3], (i64)1);
-    const i64 v60 = okl__shape(facts->given[4], (i64)1);
-    const i64 v61 = i64_div(v59, v60);
-    const i64 v62 = okl__shape(facts->given[3], (i64)0);
-    const i64 v63 = i64_abs(v61);
-    const i32 v64 = v63 > (i64)0;
-    const i32 v65 = v63 < v59;
-    const i32 v66 = v64 & v65;
-    const i64 v67 = v66 ? v63 : v59;
-    const i64 v68 = i64_add(v59, v67);
-    const i64 v69 = i64_sub(v68, (i64)1);
-    const i64 v70 = i64_div(v69, v67);
-    const i64 v71 = i64_div(v9, v37);
-    const i64 v72 = i64_mul(v23, v40);
-    const i64 v73 = i64_max(v67, (i64)0);
-    const i64 v74 = i64_div(v10, v72);
-    const i64 v75 = i64_min(v74, v74);
-    const i64 v76 = i64_max(v75, (i64)1);
-    const i32 v77 = v73 > (i64)0;
-    const i64 v78 = i64_sub(v73, (i64)1);
-    const i64 v79 = i64_div(v78, v76);
-    const i64 v80 = i64_add(v79, (i64)1);
-    const i64 v81 = v77 ? v80 : (i64)0;
-    const i64 v82 = i64_div(v78, v81);
+    const i64 v59 = okl__shape(facts->placed[2], (i64)4);
+    const i64 v60 = okl__stride(facts->placed[2], (i64)4);
+    const i32 v61 = v58 & 1;
+    const i64 v62 = okl__shape(facts->given[3], (i64)1);
+    const i64 v63 = okl__shape(facts->given[4], (i64)1);
+    const i64 v64 = i64_div(v62, v63);
+    const i64 v65 = okl__shape(facts->given[3], (i64)0);
+    const i64 v66 = i64_abs(v64);
+    const i32 v67 = v66 > (i64)0;
+    const i32 v68 = v66 < v62;
+    const i32 v69 = v67 & v68;
+    const i64 v70 = v69 ? v66 : v62;
+    const i64 v71 = i64_add(v62, v70);
+    const i64 v72 = i64_sub(v71, (i64)1);
+    const i64 v73 = i64_div(v72, v70);
+    const i64 v74 = i64_div(v9, v40);
+    const i64 v75 = i64_mul(v23, v43);
+    const i64 v76 = i64_max(v70, (i64)0);
+    const i64 v77 = i64_div(v10, v75);
+    const i64 v78 = i64_min(v77, v77);
+    const i64 v79 = i64_max(v78, (i64)1);
+    const i32 v80 = v76 > (i64)0;
+    const i64 v81 = i64_sub(v76, (i64)1);
+    const i64 v82 = i64_div(v81, v79);
     const i64 v83 = i64_add(v82, (i64)1);
-    const i64 v84 = v77 ? v83 : (i64)0;
-    const i64 v85 = i64_div(v71, v81);
-    const i64 v86 = i64_mul(v72, v84);
-    const i64 v87 = i64_mul((i64)2, v12);
-    const i64 v88 = i64_mul(v87, v13);
-    const i64 v89 = i64_mul(v88, (i64)4);
-    const i64 v90 = i64_add(v86, v89);
-    const i64 v91 = i64_max(v90, (i64)1);
-    const i64 v92 = i64_max(v70, (i64)0);
-    const i64 v93 = i64_div(v10, v91);
-    const i64 v94 = i64_min(v93, v93);
-    const i64 v95 = i64_max(v94, (i64)1);
-    const i32 v96 = v92 > (i64)0;
-    const i64 v97 = i64_sub(v92, (i64)1);
-    const i64 v98 = i64_div(v97, v95);
-    const i64 v99 = i64_add(v98, (i64)1);
-    const i64 v100 = v96 ? v99 : (i64)0;
-    const i64 v101 = i64_div(v97, v100);
+    const i64 v84 = v80 ? v83 : (i64)0;
+    const i64 v85 = i64_div(v81, v84);
+    const i64 v86 = i64_add(v85, (i64)1);
+    const i64 v87 = v80 ? v86 : (i64)0;
+    const i64 v88 = i64_div(v74, v84);
+    const i64 v89 = i64_mul(v75, v87);
+    const i64 v90 = i64_mul((i64)2, v12);
+    const i64 v91 = i64_mul(v90, v13);
+    const i64 v92 = i64_mul(v91, (i64)4);
+    const i64 v93 = i64_add(v89, v92);
+    const i64 v94 = i64_max(v93, (i64)1);
+    const i64 v95 = i64_max(v73, (i64)0);
+    const i64 v96 = i64_div(v10, v94);
+    const i64 v97 = i64_min(v96, v96);
+    const i64 v98 = i64_max(v97, (i64)1);
+    const i32 v99 = v95 > (i64)0;
+    const i64 v100 = i64_sub(v95, (i64)1);
+    const i64 v101 = i64_div(v100, v98);
     const i64 v102 = i64_add(v101, (i64)1);
-    const i64 v103 = v96 ? v102 : (i64)0;
-    const i64 v104 = i64_rem(v85, v100);
-    const i64 v105 = i64_div(v85, v100);
-    const i64 v106 = i64_mul(v104, v103);
-    const i64 v107 = i64_mul(v91, v103);
-    const i64 v108 = i64_div(v10, v107);
-    const i64 v109 = i64_min(v108, v108);
-    const i64 v110 = i64_max(v109, (i64)1);
-    const i32 v111 = v62 > (i64)0;
-    const i64 v112 = i64_sub(v62, (i64)1);
-    const i64 v113 = i64_div(v112, v110);
-    const i64 v114 = i64_add(v113, (i64)1);
-    const i64 v115 = v111 ? v114 : (i64)0;
-    const i64 v116 = i64_div(v112, v115);
+    const i64 v103 = v99 ? v102 : (i64)0;
+    const i64 v104 = i64_div(v100, v103);
+    const i64 v105 = i64_add(v104, (i64)1);
+    const i64 v106 = v99 ? v105 : (i64)0;
+    const i64 v107 = i64_rem(v88, v103);
+    const i64 v108 = i64_div(v88, v103);
+    const i64 v109 = i64_mul(v107, v106);
+    const i64 v110 = i64_mul(v94, v106);
+    const i64 v111 = i64_div(v10, v110);
+    const i64 v112 = i64_min(v111, v111);
+    const i64 v113 = i64_max(v112, (i64)1);
+    const i32 v114 = v65 > (i64)0;
+    const i64 v115 = i64_sub(v65, (i64)1);
+    const i64 v116 = i64_div(v115, v113);
     const i64 v117 = i64_add(v116, (i64)1);
-    const i64 v118 = v111 ? v117 : (i64)0;
-    const i64 v119 = i64_rem(v105, v115);
-    const i64 v120 = i64_mul(v119, v118);
-    const i64 v121 = i64_max(v61, (i64)-1);
-    const i64 v122 = i64_min(v121, (i64)1);
-    const i64 v123 = okl__shape(facts->placed[3], (i64)0);
-    const i64 v124 = okl__stride(facts->placed[3], (i64)0);
-    const i64 v125 = okl__shape(facts->placed[3], (i64)1);
-    const i64 v126 = okl__stride(facts->placed[3], (i64)1);
-    const i64 v127 = okl__shape(facts->placed[3], (i64)2);
-    const i64 v128 = okl__stride(facts->placed[3], (i64)2);
-    const i64 v129 = okl__shape(facts->placed[3], (i64)3);
-    const i64 v130 = okl__stride(facts->placed[3], (i64)3);
-    const i64 v131 = i64_mul(v106, v122);
+    const i64 v118 = v114 ? v117 : (i64)0;
+    const i64 v119 = i64_div(v115, v118);
+    const i64 v120 = i64_add(v119, (i64)1);
+    const i64 v121 = v114 ? v120 : (i64)0;
+    const i64 v122 = i64_rem(v108, v118);
+    const i64 v123 = i64_mul(v122, v121);
+    const i64 v124 = i64_max(v64, (i64)-1);
+    const i64 v125 = i64_min(v124, (i64)1);
+    const i64 v126 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v127 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v128 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v129 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v130 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v131 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v132 = okl__shape(facts->placed[3], (i64)3);
+    const i64 v133 = okl__stride(facts->placed[3], (i64)3);
+    const i64 v134 = i64_mul(v109, v125);
     facts->axes[0] = (i64)3;
     facts->axes[1] = (i64)4;
     facts->uniforms[0] = f32_bits(v0);
@@ -4847,37 +4875,37 @@ static const char *okl__attention_grad_f8e4m3__10_prepare(okl_facts *facts) {
     facts->uniforms[2] = (u64)v2;
     facts->uniforms[3] = (u64)v4;
     facts->uniforms[4] = (u64)v7;
-    facts->uniforms[5] = (u64)v44;
-    facts->uniforms[6] = (u64)v45;
-    facts->uniforms[7] = (u64)v46;
-    facts->uniforms[8] = (u64)v47;
-    facts->uniforms[9] = (u64)v48;
-    facts->uniforms[10] = (u64)v50;
-    facts->uniforms[11] = (u64)v51;
-    facts->uniforms[12] = (u64)v53;
-    facts->uniforms[13] = (u64)v54;
-    facts->uniforms[14] = (u64)v56;
-    facts->uniforms[15] = (u64)v57;
-    facts->uniforms[16] = (u64)v58;
-    facts->uniforms[17] = (u64)v106;
-    facts->uniforms[18] = (u64)v120;
-    facts->uniforms[19] = (u64)v122;
-    facts->uniforms[20] = (u64)v123;
-    facts->uniforms[21] = (u64)v124;
-    facts->uniforms[22] = (u64)v125;
-    facts->uniforms[23] = (u64)v126;
-    facts->uniforms[24] = (u64)v127;
-    facts->uniforms[25] = (u64)v128;
-    facts->uniforms[26] = (u64)v129;
-    facts->uniforms[27] = (u64)v130;
-    facts->uniforms[28] = (u64)v131;
+    facts->uniforms[5] = (u64)v47;
+    facts->uniforms[6] = (u64)v48;
+    facts->uniforms[7] = (u64)v49;
+    facts->uniforms[8] = (u64)v50;
+    facts->uniforms[9] = (u64)v51;
+    facts->uniforms[10] = (u64)v53;
+    facts->uniforms[11] = (u64)v54;
+    facts->uniforms[12] = (u64)v56;
+    facts->uniforms[13] = (u64)v57;
+    facts->uniforms[14] = (u64)v59;
+    facts->uniforms[15] = (u64)v60;
+    facts->uniforms[16] = (u64)v61;
+    facts->uniforms[17] = (u64)v109;
+    facts->uniforms[18] = (u64)v123;
+    facts->uniforms[19] = (u64)v125;
+    facts->uniforms[20] = (u64)v126;
+    facts->uniforms[21] = (u64)v127;
+    facts->uniforms[22] = (u64)v128;
+    facts->uniforms[23] = (u64)v129;
+    facts->uniforms[24] = (u64)v130;
+    facts->uniforms[25] = (u64)v131;
+    facts->uniforms[26] = (u64)v132;
+    facts->uniforms[27] = (u64)v133;
+    facts->uniforms[28] = (u64)v134;
     return NULL;
 }
 static const okl_code okl__attention_grad_f8e4m3__10_code = {
-    0xf4c5b1c89e4ce00cu, "okl__attention_grad_f8e4m3__10", okl__attention_grad_f8e4m3__10_text,
+    0xc19ade40cb11d563u, "okl__attention_grad_f8e4m3__10", okl__attention_grad_f8e4m3__10_text,
     .prepare = okl__attention_grad_f8e4m3__10_prepare,
     .flags = OKL_CODE_PER_ROW,
-    .dtype_count = 11,
+    .dtype_count = 10,
     .index_count = 2,
     .uniform_count = 29,
     .subscripted = 0xc,
@@ -4885,8 +4913,8 @@ static const okl_code okl__attention_grad_f8e4m3__10_code = {
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_PRODUCT,
-         .walked = 0x3f3,
-         .map = {OKL_CLONES(okl__attention_grad_f8e4m3__10_map), 0x3f3, 29},
+         .walked = 0x1f3,
+         .map = {OKL_CLONES(okl__attention_grad_f8e4m3__10_map), 0x1f3, 28},
          .product = {2, 3, OKL_F32},
          .window = &(const okl_window){21, 4, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 0, 0, 0},
@@ -5433,87 +5461,90 @@ static const char *okl__attention_grad_f32__12_prepare(okl_facts *facts) {
     const i64 v32 = i64_add((i64)1, v7);
     const i64 v33 = i64_max(v32, v32);
     const i64 v34 = v1 ? v33 : v5;
-    const i64 v35 = i64_div(v20, (i64)2);
-    const i32 v36 = v34 < v35;
-    const i64 v37 = v36 ? (i64)1024 : v6;
-    const i64 v38 = i64_div(v13, v31);
-    const i64 v39 = i64_min(v38, v37);
-    const i64 v40 = i64_max(v39, (i64)1);
-    const i32 v41 = v6 > (i64)0;
-    const i64 v42 = i64_sub(v6, (i64)1);
-    const i64 v43 = i64_div(v42, v40);
-    const i64 v44 = i64_add(v43, (i64)1);
-    const i64 v45 = v41 ? v44 : (i64)0;
-    const i64 v46 = i64_div(v42, v45);
+    const i64 v35 = i64_div(v20, (i64)4);
+    const i64 v36 = i64_max(v35, (i64)256);
+    const i64 v37 = i64_min(v36, (i64)1024);
+    const i64 v38 = i64_div(v20, (i64)2);
+    const i32 v39 = v34 < v38;
+    const i64 v40 = v39 ? v37 : v6;
+    const i64 v41 = i64_div(v13, v31);
+    const i64 v42 = i64_min(v41, v40);
+    const i64 v43 = i64_max(v42, (i64)1);
+    const i32 v44 = v6 > (i64)0;
+    const i64 v45 = i64_sub(v6, (i64)1);
+    const i64 v46 = i64_div(v45, v43);
     const i64 v47 = i64_add(v46, (i64)1);
-    const i64 v48 = v41 ? v47 : (i64)0;
-    const i64 v49 = i64_rem(v12, v45);
-    const i64 v50 = i64_div(v12, v45);
-    const i32 v51 = v49 == (i64)0;
-    const i64 v52 = i64_mul(v31, v48);
-    const i64 v53 = i64_max(v18, (i64)0);
-    const i64 v54 = i64_div(v13, v52);
-    const i64 v55 = i64_min(v54, v54);
-    const i64 v56 = i64_max(v55, (i64)1);
-    const i32 v57 = v53 > (i64)0;
-    const i64 v58 = i64_sub(v53, (i64)1);
-    const i64 v59 = i64_div(v58, v56);
-    const i64 v60 = i64_add(v59, (i64)1);
-    const i64 v61 = v57 ? v60 : (i64)0;
-    const i64 v62 = i64_rem(v50, v61);
-    const i32 v63 = v62 == (i64)0;
-    const i32 v64 = v51 & v63;
-    const i64 v65 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v66 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v67 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v68 = okl__stride(facts->placed[1], (i64)1);
-    const i32 v69 = 1 & 1;
-    const i64 v70 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v71 = okl__stride(facts->placed[1], (i64)2);
-    const i32 v72 = v69 & 1;
-    const i64 v73 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v74 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v48 = v44 ? v47 : (i64)0;
+    const i64 v49 = i64_div(v45, v48);
+    const i64 v50 = i64_add(v49, (i64)1);
+    const i64 v51 = v44 ? v50 : (i64)0;
+    const i64 v52 = i64_rem(v12, v48);
+    const i64 v53 = i64_div(v12, v48);
+    const i32 v54 = v52 == (i64)0;
+    const i64 v55 = i64_mul(v31, v51);
+    const i64 v56 = i64_max(v18, (i64)0);
+    const i64 v57 = i64_div(v13, v55);
+    const i64 v58 = i64_min(v57, v57);
+    const i64 v59 = i64_max(v58, (i64)1);
+    const i32 v60 = v56 > (i64)0;
+    const i64 v61 = i64_sub(v56, (i64)1);
+    const i64 v62 = i64_div(v61, v59);
+    const i64 v63 = i64_add(v62, (i64)1);
+    const i64 v64 = v60 ? v63 : (i64)0;
+    const i64 v65 = i64_rem(v53, v64);
+    const i32 v66 = v65 == (i64)0;
+    const i32 v67 = v54 & v66;
+    const i64 v68 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v69 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v70 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v71 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v72 = 1 & 1;
+    const i64 v73 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v74 = okl__stride(facts->placed[1], (i64)2);
     const i32 v75 = v72 & 1;
-    const i64 v76 = okl__shape(facts->placed[1], (i64)4);
-    const i64 v77 = okl__stride(facts->placed[1], (i64)4);
+    const i64 v76 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v77 = okl__stride(facts->placed[1], (i64)3);
     const i32 v78 = v75 & 1;
-    const i64 v79 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v80 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v81 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v82 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v83 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v84 = okl__stride(facts->placed[2], (i64)2);
-    const i64 v85 = okl__shape(facts->placed[2], (i64)3);
-    const i64 v86 = okl__stride(facts->placed[2], (i64)3);
-    const i64 v87 = okl__shape(facts->placed[2], (i64)4);
-    const i64 v88 = okl__stride(facts->placed[2], (i64)4);
+    const i64 v79 = okl__shape(facts->placed[1], (i64)4);
+    const i64 v80 = okl__stride(facts->placed[1], (i64)4);
+    const i32 v81 = v78 & 1;
+    const i64 v82 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v83 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v84 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v85 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v86 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v87 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v88 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v89 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v90 = okl__shape(facts->placed[2], (i64)4);
+    const i64 v91 = okl__stride(facts->placed[2], (i64)4);
     facts->uniforms[0] = f32_bits(v0);
-    facts->uniforms[1] = (u64)v64;
-    facts->uniforms[2] = (u64)v65;
-    facts->uniforms[3] = (u64)v66;
-    facts->uniforms[4] = (u64)v67;
-    facts->uniforms[5] = (u64)v68;
-    facts->uniforms[6] = (u64)v70;
-    facts->uniforms[7] = (u64)v71;
-    facts->uniforms[8] = (u64)v73;
-    facts->uniforms[9] = (u64)v74;
-    facts->uniforms[10] = (u64)v76;
-    facts->uniforms[11] = (u64)v77;
-    facts->uniforms[12] = (u64)v78;
-    facts->uniforms[13] = (u64)v79;
-    facts->uniforms[14] = (u64)v80;
-    facts->uniforms[15] = (u64)v81;
-    facts->uniforms[16] = (u64)v82;
-    facts->uniforms[17] = (u64)v83;
-    facts->uniforms[18] = (u64)v84;
-    facts->uniforms[19] = (u64)v85;
-    facts->uniforms[20] = (u64)v86;
-    facts->uniforms[21] = (u64)v87;
-    facts->uniforms[22] = (u64)v88;
+    facts->uniforms[1] = (u64)v67;
+    facts->uniforms[2] = (u64)v68;
+    facts->uniforms[3] = (u64)v69;
+    facts->uniforms[4] = (u64)v70;
+    facts->uniforms[5] = (u64)v71;
+    facts->uniforms[6] = (u64)v73;
+    facts->uniforms[7] = (u64)v74;
+    facts->uniforms[8] = (u64)v76;
+    facts->uniforms[9] = (u64)v77;
+    facts->uniforms[10] = (u64)v79;
+    facts->uniforms[11] = (u64)v80;
+    facts->uniforms[12] = (u64)v81;
+    facts->uniforms[13] = (u64)v82;
+    facts->uniforms[14] = (u64)v83;
+    facts->uniforms[15] = (u64)v84;
+    facts->uniforms[16] = (u64)v85;
+    facts->uniforms[17] = (u64)v86;
+    facts->uniforms[18] = (u64)v87;
+    facts->uniforms[19] = (u64)v88;
+    facts->uniforms[20] = (u64)v89;
+    facts->uniforms[21] = (u64)v90;
+    facts->uniforms[22] = (u64)v91;
     return NULL;
 }
 static const okl_code okl__attention_grad_f32__12_code = {
-    0xf62798c4b1c2eae1u, "okl__attention_grad_f32__12", okl__attention_grad_f32__12_text,
+    0x96a117c8c5d10abau, "okl__attention_grad_f32__12", okl__attention_grad_f32__12_text,
     .prepare = okl__attention_grad_f32__12_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 7,
@@ -5784,86 +5815,89 @@ static const char *okl__attention_grad_f32__13_prepare(okl_facts *facts) {
     const i64 v31 = i64_add((i64)1, v6);
     const i64 v32 = i64_max(v31, v31);
     const i64 v33 = v0 ? v32 : v4;
-    const i64 v34 = i64_div(v19, (i64)2);
-    const i32 v35 = v33 < v34;
-    const i64 v36 = v35 ? (i64)1024 : v5;
-    const i64 v37 = i64_div(v12, v30);
-    const i64 v38 = i64_min(v37, v36);
-    const i64 v39 = i64_max(v38, (i64)1);
-    const i32 v40 = v5 > (i64)0;
-    const i64 v41 = i64_sub(v5, (i64)1);
-    const i64 v42 = i64_div(v41, v39);
-    const i64 v43 = i64_add(v42, (i64)1);
-    const i64 v44 = v40 ? v43 : (i64)0;
-    const i64 v45 = i64_div(v41, v44);
+    const i64 v34 = i64_div(v19, (i64)4);
+    const i64 v35 = i64_max(v34, (i64)256);
+    const i64 v36 = i64_min(v35, (i64)1024);
+    const i64 v37 = i64_div(v19, (i64)2);
+    const i32 v38 = v33 < v37;
+    const i64 v39 = v38 ? v36 : v5;
+    const i64 v40 = i64_div(v12, v30);
+    const i64 v41 = i64_min(v40, v39);
+    const i64 v42 = i64_max(v41, (i64)1);
+    const i32 v43 = v5 > (i64)0;
+    const i64 v44 = i64_sub(v5, (i64)1);
+    const i64 v45 = i64_div(v44, v42);
     const i64 v46 = i64_add(v45, (i64)1);
-    const i64 v47 = v40 ? v46 : (i64)0;
-    const i64 v48 = i64_rem(v11, v44);
-    const i64 v49 = i64_div(v11, v44);
-    const i32 v50 = v48 == (i64)0;
-    const i64 v51 = i64_mul(v30, v47);
-    const i64 v52 = i64_max(v17, (i64)0);
-    const i64 v53 = i64_div(v12, v51);
-    const i64 v54 = i64_min(v53, v53);
-    const i64 v55 = i64_max(v54, (i64)1);
-    const i32 v56 = v52 > (i64)0;
-    const i64 v57 = i64_sub(v52, (i64)1);
-    const i64 v58 = i64_div(v57, v55);
-    const i64 v59 = i64_add(v58, (i64)1);
-    const i64 v60 = v56 ? v59 : (i64)0;
-    const i64 v61 = i64_rem(v49, v60);
-    const i32 v62 = v61 == (i64)0;
-    const i32 v63 = v50 & v62;
-    const i64 v64 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v65 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v66 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v67 = okl__stride(facts->placed[1], (i64)1);
-    const i32 v68 = 1 & 1;
-    const i64 v69 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v70 = okl__stride(facts->placed[1], (i64)2);
-    const i32 v71 = v68 & 1;
-    const i64 v72 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v73 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v47 = v43 ? v46 : (i64)0;
+    const i64 v48 = i64_div(v44, v47);
+    const i64 v49 = i64_add(v48, (i64)1);
+    const i64 v50 = v43 ? v49 : (i64)0;
+    const i64 v51 = i64_rem(v11, v47);
+    const i64 v52 = i64_div(v11, v47);
+    const i32 v53 = v51 == (i64)0;
+    const i64 v54 = i64_mul(v30, v50);
+    const i64 v55 = i64_max(v17, (i64)0);
+    const i64 v56 = i64_div(v12, v54);
+    const i64 v57 = i64_min(v56, v56);
+    const i64 v58 = i64_max(v57, (i64)1);
+    const i32 v59 = v55 > (i64)0;
+    const i64 v60 = i64_sub(v55, (i64)1);
+    const i64 v61 = i64_div(v60, v58);
+    const i64 v62 = i64_add(v61, (i64)1);
+    const i64 v63 = v59 ? v62 : (i64)0;
+    const i64 v64 = i64_rem(v52, v63);
+    const i32 v65 = v64 == (i64)0;
+    const i32 v66 = v53 & v65;
+    const i64 v67 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v68 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v69 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v70 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v71 = 1 & 1;
+    const i64 v72 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v73 = okl__stride(facts->placed[1], (i64)2);
     const i32 v74 = v71 & 1;
-    const i64 v75 = okl__shape(facts->placed[1], (i64)4);
-    const i64 v76 = okl__stride(facts->placed[1], (i64)4);
+    const i64 v75 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v76 = okl__stride(facts->placed[1], (i64)3);
     const i32 v77 = v74 & 1;
-    const i64 v78 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v79 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v80 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v81 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v82 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v83 = okl__stride(facts->placed[2], (i64)2);
-    const i64 v84 = okl__shape(facts->placed[2], (i64)3);
-    const i64 v85 = okl__stride(facts->placed[2], (i64)3);
-    const i64 v86 = okl__shape(facts->placed[2], (i64)4);
-    const i64 v87 = okl__stride(facts->placed[2], (i64)4);
-    facts->uniforms[0] = (u64)v63;
-    facts->uniforms[1] = (u64)v64;
-    facts->uniforms[2] = (u64)v65;
-    facts->uniforms[3] = (u64)v66;
-    facts->uniforms[4] = (u64)v67;
-    facts->uniforms[5] = (u64)v69;
-    facts->uniforms[6] = (u64)v70;
-    facts->uniforms[7] = (u64)v72;
-    facts->uniforms[8] = (u64)v73;
-    facts->uniforms[9] = (u64)v75;
-    facts->uniforms[10] = (u64)v76;
-    facts->uniforms[11] = (u64)v77;
-    facts->uniforms[12] = (u64)v78;
-    facts->uniforms[13] = (u64)v79;
-    facts->uniforms[14] = (u64)v80;
-    facts->uniforms[15] = (u64)v81;
-    facts->uniforms[16] = (u64)v82;
-    facts->uniforms[17] = (u64)v83;
-    facts->uniforms[18] = (u64)v84;
-    facts->uniforms[19] = (u64)v85;
-    facts->uniforms[20] = (u64)v86;
-    facts->uniforms[21] = (u64)v87;
+    const i64 v78 = okl__shape(facts->placed[1], (i64)4);
+    const i64 v79 = okl__stride(facts->placed[1], (i64)4);
+    const i32 v80 = v77 & 1;
+    const i64 v81 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v82 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v83 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v84 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v85 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v86 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v87 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v88 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v89 = okl__shape(facts->placed[2], (i64)4);
+    const i64 v90 = okl__stride(facts->placed[2], (i64)4);
+    facts->uniforms[0] = (u64)v66;
+    facts->uniforms[1] = (u64)v67;
+    facts->uniforms[2] = (u64)v68;
+    facts->uniforms[3] = (u64)v69;
+    facts->uniforms[4] = (u64)v70;
+    facts->uniforms[5] = (u64)v72;
+    facts->uniforms[6] = (u64)v73;
+    facts->uniforms[7] = (u64)v75;
+    facts->uniforms[8] = (u64)v76;
+    facts->uniforms[9] = (u64)v78;
+    facts->uniforms[10] = (u64)v79;
+    facts->uniforms[11] = (u64)v80;
+    facts->uniforms[12] = (u64)v81;
+    facts->uniforms[13] = (u64)v82;
+    facts->uniforms[14] = (u64)v83;
+    facts->uniforms[15] = (u64)v84;
+    facts->uniforms[16] = (u64)v85;
+    facts->uniforms[17] = (u64)v86;
+    facts->uniforms[18] = (u64)v87;
+    facts->uniforms[19] = (u64)v88;
+    facts->uniforms[20] = (u64)v89;
+    facts->uniforms[21] = (u64)v90;
     return NULL;
 }
 static const okl_code okl__attention_grad_f32__13_code = {
-    0x660b75df284d5851u, "okl__attention_grad_f32__13", okl__attention_grad_f32__13_text,
+    0x37b1d25727c511e5u, "okl__attention_grad_f32__13", okl__attention_grad_f32__13_text,
     .prepare = okl__attention_grad_f32__13_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 7,
@@ -5984,103 +6018,106 @@ static const char *okl__attention_grad_f32__14_prepare(okl_facts *facts) {
     const i64 v35 = i64_add((i64)1, v6);
     const i64 v36 = i64_max(v35, v35);
     const i64 v37 = v0 ? v36 : v4;
-    const i64 v38 = i64_div(v23, (i64)2);
-    const i32 v39 = v37 < v38;
-    const i64 v40 = v39 ? (i64)1024 : v5;
-    const i64 v41 = i64_div(v13, v34);
-    const i64 v42 = i64_min(v41, v40);
-    const i64 v43 = i64_max(v42, (i64)1);
-    const i32 v44 = v5 > (i64)0;
-    const i64 v45 = i64_sub(v5, (i64)1);
-    const i64 v46 = i64_div(v45, v43);
-    const i64 v47 = i64_add(v46, (i64)1);
-    const i64 v48 = v44 ? v47 : (i64)0;
-    const i64 v49 = i64_div(v45, v48);
+    const i64 v38 = i64_div(v23, (i64)4);
+    const i64 v39 = i64_max(v38, (i64)256);
+    const i64 v40 = i64_min(v39, (i64)1024);
+    const i64 v41 = i64_div(v23, (i64)2);
+    const i32 v42 = v37 < v41;
+    const i64 v43 = v42 ? v40 : v5;
+    const i64 v44 = i64_div(v13, v34);
+    const i64 v45 = i64_min(v44, v43);
+    const i64 v46 = i64_max(v45, (i64)1);
+    const i32 v47 = v5 > (i64)0;
+    const i64 v48 = i64_sub(v5, (i64)1);
+    const i64 v49 = i64_div(v48, v46);
     const i64 v50 = i64_add(v49, (i64)1);
-    const i64 v51 = v44 ? v50 : (i64)0;
-    const i64 v52 = i64_rem(v12, v48);
-    const i64 v53 = i64_div(v12, v48);
-    const i64 v54 = i64_sub(v48, (i64)1);
-    const i64 v55 = i64_sub(v54, v52);
-    const i64 v56 = i64_mul(v55, v51);
-    const i64 v57 = i64_mul(v34, v51);
-    const i64 v58 = i64_max(v18, (i64)0);
-    const i64 v59 = i64_div(v13, v57);
-    const i64 v60 = i64_min(v59, v59);
-    const i64 v61 = i64_max(v60, (i64)1);
-    const i32 v62 = v58 > (i64)0;
-    const i64 v63 = i64_sub(v58, (i64)1);
-    const i64 v64 = i64_div(v63, v61);
-    const i64 v65 = i64_add(v64, (i64)1);
-    const i64 v66 = v62 ? v65 : (i64)0;
-    const i64 v67 = i64_div(v63, v66);
+    const i64 v51 = v47 ? v50 : (i64)0;
+    const i64 v52 = i64_div(v48, v51);
+    const i64 v53 = i64_add(v52, (i64)1);
+    const i64 v54 = v47 ? v53 : (i64)0;
+    const i64 v55 = i64_rem(v12, v51);
+    const i64 v56 = i64_div(v12, v51);
+    const i64 v57 = i64_sub(v51, (i64)1);
+    const i64 v58 = i64_sub(v57, v55);
+    const i64 v59 = i64_mul(v58, v54);
+    const i64 v60 = i64_mul(v34, v54);
+    const i64 v61 = i64_max(v18, (i64)0);
+    const i64 v62 = i64_div(v13, v60);
+    const i64 v63 = i64_min(v62, v62);
+    const i64 v64 = i64_max(v63, (i64)1);
+    const i32 v65 = v61 > (i64)0;
+    const i64 v66 = i64_sub(v61, (i64)1);
+    const i64 v67 = i64_div(v66, v64);
     const i64 v68 = i64_add(v67, (i64)1);
-    const i64 v69 = v62 ? v68 : (i64)0;
-    const i64 v70 = i64_rem(v53, v66);
-    const i64 v71 = i64_div(v53, v66);
-    const i64 v72 = i64_mul(v70, v69);
-    const i64 v73 = i64_mul(v57, v69);
-    const i64 v74 = i64_mul((i64)2, v23);
-    const i64 v75 = i64_mul(v74, v24);
-    const i64 v76 = i64_mul(v75, (i64)4);
-    const i64 v77 = i64_add(v73, v76);
-    const i64 v78 = i64_max(v77, (i64)1);
-    const i64 v79 = i64_max(v21, (i64)0);
-    const i64 v80 = i64_div(v13, v78);
-    const i64 v81 = i64_min(v80, v80);
-    const i64 v82 = i64_max(v81, (i64)1);
-    const i32 v83 = v79 > (i64)0;
-    const i64 v84 = i64_sub(v79, (i64)1);
-    const i64 v85 = i64_div(v84, v82);
-    const i64 v86 = i64_add(v85, (i64)1);
-    const i64 v87 = v83 ? v86 : (i64)0;
-    const i64 v88 = i64_div(v84, v87);
+    const i64 v69 = v65 ? v68 : (i64)0;
+    const i64 v70 = i64_div(v66, v69);
+    const i64 v71 = i64_add(v70, (i64)1);
+    const i64 v72 = v65 ? v71 : (i64)0;
+    const i64 v73 = i64_rem(v56, v69);
+    const i64 v74 = i64_div(v56, v69);
+    const i64 v75 = i64_mul(v73, v72);
+    const i64 v76 = i64_mul(v60, v72);
+    const i64 v77 = i64_mul((i64)2, v23);
+    const i64 v78 = i64_mul(v77, v24);
+    const i64 v79 = i64_mul(v78, (i64)4);
+    const i64 v80 = i64_add(v76, v79);
+    const i64 v81 = i64_max(v80, (i64)1);
+    const i64 v82 = i64_max(v21, (i64)0);
+    const i64 v83 = i64_div(v13, v81);
+    const i64 v84 = i64_min(v83, v83);
+    const i64 v85 = i64_max(v84, (i64)1);
+    const i32 v86 = v82 > (i64)0;
+    const i64 v87 = i64_sub(v82, (i64)1);
+    const i64 v88 = i64_div(v87, v85);
     const i64 v89 = i64_add(v88, (i64)1);
-    const i64 v90 = v83 ? v89 : (i64)0;
-    const i64 v91 = i64_rem(v71, v87);
-    const i64 v92 = i64_div(v71, v87);
-    const i64 v93 = i64_mul(v91, v90);
-    const i64 v94 = i64_mul(v78, v90);
-    const i64 v95 = i64_div(v13, v94);
-    const i64 v96 = i64_min(v95, v95);
-    const i64 v97 = i64_max(v96, (i64)1);
-    const i32 v98 = v10 > (i64)0;
-    const i64 v99 = i64_sub(v10, (i64)1);
-    const i64 v100 = i64_div(v99, v97);
-    const i64 v101 = i64_add(v100, (i64)1);
-    const i64 v102 = v98 ? v101 : (i64)0;
-    const i64 v103 = i64_div(v99, v102);
+    const i64 v90 = v86 ? v89 : (i64)0;
+    const i64 v91 = i64_div(v87, v90);
+    const i64 v92 = i64_add(v91, (i64)1);
+    const i64 v93 = v86 ? v92 : (i64)0;
+    const i64 v94 = i64_rem(v74, v90);
+    const i64 v95 = i64_div(v74, v90);
+    const i64 v96 = i64_mul(v94, v93);
+    const i64 v97 = i64_mul(v81, v93);
+    const i64 v98 = i64_div(v13, v97);
+    const i64 v99 = i64_min(v98, v98);
+    const i64 v100 = i64_max(v99, (i64)1);
+    const i32 v101 = v10 > (i64)0;
+    const i64 v102 = i64_sub(v10, (i64)1);
+    const i64 v103 = i64_div(v102, v100);
     const i64 v104 = i64_add(v103, (i64)1);
-    const i64 v105 = v98 ? v104 : (i64)0;
-    const i64 v106 = i64_rem(v92, v102);
-    const i64 v107 = i64_mul(v106, v105);
-    const i64 v108 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v109 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v110 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v111 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v112 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v113 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v114 = OKL_ALONG_ROW;
+    const i64 v105 = v101 ? v104 : (i64)0;
+    const i64 v106 = i64_div(v102, v105);
+    const i64 v107 = i64_add(v106, (i64)1);
+    const i64 v108 = v101 ? v107 : (i64)0;
+    const i64 v109 = i64_rem(v95, v105);
+    const i64 v110 = i64_mul(v109, v108);
+    const i64 v111 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v112 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v113 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v114 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v115 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v116 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v117 = OKL_ALONG_ROW;
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
-    facts->axes[4] = v114;
+    facts->axes[4] = v117;
     facts->uniforms[0] = (u64)v18;
-    facts->uniforms[1] = (u64)v56;
-    facts->uniforms[2] = (u64)v72;
-    facts->uniforms[3] = (u64)v93;
-    facts->uniforms[4] = (u64)v107;
-    facts->uniforms[5] = (u64)v108;
-    facts->uniforms[6] = (u64)v109;
-    facts->uniforms[7] = (u64)v110;
-    facts->uniforms[8] = (u64)v111;
-    facts->uniforms[9] = (u64)v112;
-    facts->uniforms[10] = (u64)v113;
+    facts->uniforms[1] = (u64)v59;
+    facts->uniforms[2] = (u64)v75;
+    facts->uniforms[3] = (u64)v96;
+    facts->uniforms[4] = (u64)v110;
+    facts->uniforms[5] = (u64)v111;
+    facts->uniforms[6] = (u64)v112;
+    facts->uniforms[7] = (u64)v113;
+    facts->uniforms[8] = (u64)v114;
+    facts->uniforms[9] = (u64)v115;
+    facts->uniforms[10] = (u64)v116;
     return NULL;
 }
 static const okl_code okl__attention_grad_f32__14_code = {
-    0xff965678e1488139u, "okl__attention_grad_f32__14", okl__attention_grad_f32__14_text,
+    0x6e7ada07f4d65a27u, "okl__attention_grad_f32__14", okl__attention_grad_f32__14_text,
     .prepare = okl__attention_grad_f32__14_prepare,
     .dtype_count = 6,
     .index_count = 5,
@@ -6170,91 +6207,94 @@ static const char *okl__attention_grad_f32__15_prepare(okl_facts *facts) {
     const i64 v35 = i64_add((i64)1, v6);
     const i64 v36 = i64_max(v35, v35);
     const i64 v37 = v0 ? v36 : v4;
-    const i64 v38 = i64_div(v23, (i64)2);
-    const i32 v39 = v37 < v38;
-    const i64 v40 = v39 ? (i64)1024 : v5;
-    const i64 v41 = i64_div(v13, v34);
-    const i64 v42 = i64_min(v41, v40);
-    const i64 v43 = i64_max(v42, (i64)1);
-    const i32 v44 = v5 > (i64)0;
-    const i64 v45 = i64_sub(v5, (i64)1);
-    const i64 v46 = i64_div(v45, v43);
-    const i64 v47 = i64_add(v46, (i64)1);
-    const i64 v48 = v44 ? v47 : (i64)0;
-    const i64 v49 = i64_div(v45, v48);
+    const i64 v38 = i64_div(v23, (i64)4);
+    const i64 v39 = i64_max(v38, (i64)256);
+    const i64 v40 = i64_min(v39, (i64)1024);
+    const i64 v41 = i64_div(v23, (i64)2);
+    const i32 v42 = v37 < v41;
+    const i64 v43 = v42 ? v40 : v5;
+    const i64 v44 = i64_div(v13, v34);
+    const i64 v45 = i64_min(v44, v43);
+    const i64 v46 = i64_max(v45, (i64)1);
+    const i32 v47 = v5 > (i64)0;
+    const i64 v48 = i64_sub(v5, (i64)1);
+    const i64 v49 = i64_div(v48, v46);
     const i64 v50 = i64_add(v49, (i64)1);
-    const i64 v51 = v44 ? v50 : (i64)0;
-    const i64 v52 = i64_div(v12, v48);
-    const i64 v53 = i64_mul(v34, v51);
-    const i64 v54 = i64_max(v18, (i64)0);
-    const i64 v55 = i64_div(v13, v53);
-    const i64 v56 = i64_min(v55, v55);
-    const i64 v57 = i64_max(v56, (i64)1);
-    const i32 v58 = v54 > (i64)0;
-    const i64 v59 = i64_sub(v54, (i64)1);
-    const i64 v60 = i64_div(v59, v57);
-    const i64 v61 = i64_add(v60, (i64)1);
-    const i64 v62 = v58 ? v61 : (i64)0;
-    const i64 v63 = i64_div(v59, v62);
+    const i64 v51 = v47 ? v50 : (i64)0;
+    const i64 v52 = i64_div(v48, v51);
+    const i64 v53 = i64_add(v52, (i64)1);
+    const i64 v54 = v47 ? v53 : (i64)0;
+    const i64 v55 = i64_div(v12, v51);
+    const i64 v56 = i64_mul(v34, v54);
+    const i64 v57 = i64_max(v18, (i64)0);
+    const i64 v58 = i64_div(v13, v56);
+    const i64 v59 = i64_min(v58, v58);
+    const i64 v60 = i64_max(v59, (i64)1);
+    const i32 v61 = v57 > (i64)0;
+    const i64 v62 = i64_sub(v57, (i64)1);
+    const i64 v63 = i64_div(v62, v60);
     const i64 v64 = i64_add(v63, (i64)1);
-    const i64 v65 = v58 ? v64 : (i64)0;
-    const i64 v66 = i64_div(v52, v62);
-    const i64 v67 = i64_mul(v53, v65);
-    const i64 v68 = i64_mul((i64)2, v23);
-    const i64 v69 = i64_mul(v68, v24);
-    const i64 v70 = i64_mul(v69, (i64)4);
-    const i64 v71 = i64_add(v67, v70);
-    const i64 v72 = i64_max(v71, (i64)1);
-    const i64 v73 = i64_max(v21, (i64)0);
-    const i64 v74 = i64_div(v13, v72);
-    const i64 v75 = i64_min(v74, v74);
-    const i64 v76 = i64_max(v75, (i64)1);
-    const i32 v77 = v73 > (i64)0;
-    const i64 v78 = i64_sub(v73, (i64)1);
-    const i64 v79 = i64_div(v78, v76);
-    const i64 v80 = i64_add(v79, (i64)1);
-    const i64 v81 = v77 ? v80 : (i64)0;
-    const i64 v82 = i64_div(v78, v81);
+    const i64 v65 = v61 ? v64 : (i64)0;
+    const i64 v66 = i64_div(v62, v65);
+    const i64 v67 = i64_add(v66, (i64)1);
+    const i64 v68 = v61 ? v67 : (i64)0;
+    const i64 v69 = i64_div(v55, v65);
+    const i64 v70 = i64_mul(v56, v68);
+    const i64 v71 = i64_mul((i64)2, v23);
+    const i64 v72 = i64_mul(v71, v24);
+    const i64 v73 = i64_mul(v72, (i64)4);
+    const i64 v74 = i64_add(v70, v73);
+    const i64 v75 = i64_max(v74, (i64)1);
+    const i64 v76 = i64_max(v21, (i64)0);
+    const i64 v77 = i64_div(v13, v75);
+    const i64 v78 = i64_min(v77, v77);
+    const i64 v79 = i64_max(v78, (i64)1);
+    const i32 v80 = v76 > (i64)0;
+    const i64 v81 = i64_sub(v76, (i64)1);
+    const i64 v82 = i64_div(v81, v79);
     const i64 v83 = i64_add(v82, (i64)1);
-    const i64 v84 = v77 ? v83 : (i64)0;
-    const i64 v85 = i64_rem(v66, v81);
-    const i64 v86 = i64_div(v66, v81);
-    const i64 v87 = i64_mul(v85, v84);
-    const i64 v88 = i64_mul(v72, v84);
-    const i64 v89 = i64_div(v13, v88);
-    const i64 v90 = i64_min(v89, v89);
-    const i64 v91 = i64_max(v90, (i64)1);
-    const i32 v92 = v10 > (i64)0;
-    const i64 v93 = i64_sub(v10, (i64)1);
-    const i64 v94 = i64_div(v93, v91);
-    const i64 v95 = i64_add(v94, (i64)1);
-    const i64 v96 = v92 ? v95 : (i64)0;
-    const i64 v97 = i64_div(v93, v96);
+    const i64 v84 = v80 ? v83 : (i64)0;
+    const i64 v85 = i64_div(v81, v84);
+    const i64 v86 = i64_add(v85, (i64)1);
+    const i64 v87 = v80 ? v86 : (i64)0;
+    const i64 v88 = i64_rem(v69, v84);
+    const i64 v89 = i64_div(v69, v84);
+    const i64 v90 = i64_mul(v88, v87);
+    const i64 v91 = i64_mul(v75, v87);
+    const i64 v92 = i64_div(v13, v91);
+    const i64 v93 = i64_min(v92, v92);
+    const i64 v94 = i64_max(v93, (i64)1);
+    const i32 v95 = v10 > (i64)0;
+    const i64 v96 = i64_sub(v10, (i64)1);
+    const i64 v97 = i64_div(v96, v94);
     const i64 v98 = i64_add(v97, (i64)1);
-    const i64 v99 = v92 ? v98 : (i64)0;
-    const i64 v100 = i64_rem(v86, v96);
-    const i64 v101 = i64_mul(v100, v99);
-    const i64 v102 = i64_max(v3, (i64)-1);
-    const i64 v103 = i64_min(v102, (i64)1);
-    const i64 v104 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v105 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v106 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v107 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v108 = OKL_ALONG_ROW;
+    const i64 v99 = v95 ? v98 : (i64)0;
+    const i64 v100 = i64_div(v96, v99);
+    const i64 v101 = i64_add(v100, (i64)1);
+    const i64 v102 = v95 ? v101 : (i64)0;
+    const i64 v103 = i64_rem(v89, v99);
+    const i64 v104 = i64_mul(v103, v102);
+    const i64 v105 = i64_max(v3, (i64)-1);
+    const i64 v106 = i64_min(v105, (i64)1);
+    const i64 v107 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v108 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v109 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v110 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v111 = OKL_ALONG_ROW;
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
-    facts->axes[2] = v108;
-    facts->uniforms[0] = (u64)v87;
-    facts->uniforms[1] = (u64)v101;
-    facts->uniforms[2] = (u64)v103;
-    facts->uniforms[3] = (u64)v104;
-    facts->uniforms[4] = (u64)v105;
-    facts->uniforms[5] = (u64)v106;
-    facts->uniforms[6] = (u64)v107;
+    facts->axes[2] = v111;
+    facts->uniforms[0] = (u64)v90;
+    facts->uniforms[1] = (u64)v104;
+    facts->uniforms[2] = (u64)v106;
+    facts->uniforms[3] = (u64)v107;
+    facts->uniforms[4] = (u64)v108;
+    facts->uniforms[5] = (u64)v109;
+    facts->uniforms[6] = (u64)v110;
     return NULL;
 }
 static const okl_code okl__attention_grad_f32__15_code = {
-    0xb29dee0de5114abeu, "okl__attention_grad_f32__15", okl__attention_grad_f32__15_text,
+    0xccc2ce353b3d760cu, "okl__attention_grad_f32__15", okl__attention_grad_f32__15_text,
     .prepare = okl__attention_grad_f32__15_prepare,
     .dtype_count = 6,
     .index_count = 3,
@@ -6318,129 +6358,132 @@ static void okl__attention_grad_f8e4m3_measure(const okl_facts *facts, okl_measu
     const i64 v27 = i64_add((i64)1, v11);
     const i64 v28 = i64_max(v27, v27);
     const i64 v29 = v10 ? v28 : v2;
-    const i64 v30 = i64_div(v15, (i64)2);
-    const i32 v31 = v29 < v30;
-    const i64 v32 = v31 ? (i64)1024 : v8;
-    const i64 v33 = i64_div(v13, v26);
-    const i64 v34 = i64_min(v33, v32);
-    const i64 v35 = i64_max(v34, (i64)1);
-    const i32 v36 = v8 > (i64)0;
-    const i64 v37 = i64_sub(v8, (i64)1);
-    const i64 v38 = i64_div(v37, v35);
-    const i64 v39 = i64_add(v38, (i64)1);
-    const i64 v40 = v36 ? v39 : (i64)0;
-    const i64 v41 = i64_div(v37, v40);
+    const i64 v30 = i64_div(v15, (i64)4);
+    const i64 v31 = i64_max(v30, (i64)256);
+    const i64 v32 = i64_min(v31, (i64)1024);
+    const i64 v33 = i64_div(v15, (i64)2);
+    const i32 v34 = v29 < v33;
+    const i64 v35 = v34 ? v32 : v8;
+    const i64 v36 = i64_div(v13, v26);
+    const i64 v37 = i64_min(v36, v35);
+    const i64 v38 = i64_max(v37, (i64)1);
+    const i32 v39 = v8 > (i64)0;
+    const i64 v40 = i64_sub(v8, (i64)1);
+    const i64 v41 = i64_div(v40, v38);
     const i64 v42 = i64_add(v41, (i64)1);
-    const i64 v43 = v36 ? v42 : (i64)0;
-    const i64 v44 = i64_rem(v12, v40);
-    const i64 v45 = i64_sub(v40, (i64)1);
-    const i64 v46 = i64_sub(v45, v44);
-    const i64 v47 = i64_mul(v46, v43);
-    const i32 v48 = v44 == (i64)0;
-    const i64 v49 = i64_add(v47, v43);
-    const i64 v50 = i64_sub(v49, (i64)1);
-    const i64 v51 = i64_add(v27, v47);
-    const i64 v52 = i64_add(v27, v50);
-    const i64 v53 = i64_max(v51, v52);
-    const i64 v54 = v10 ? v53 : v2;
-    const i64 v55 = i64_min(v54, v15);
-    const i64 v56 = v48 ? v15 : v55;
-    const i64 v57 = i64_min(v56, v6);
-    const i64 v58 = i64_max(v57, (i64)0);
-    const i64 v59 = i64_max(v43, (i64)0);
-    const i64 v60 = i64_div(v0, v1);
-    const i64 v61 = i64_abs(v60);
-    const i32 v62 = v61 > (i64)0;
-    const i32 v63 = v61 < v0;
-    const i32 v64 = v62 & v63;
-    const i64 v65 = v64 ? v61 : v0;
-    const i64 v66 = i64_div(v12, v40);
-    const i64 v67 = i64_mul(v26, v43);
-    const i64 v68 = i64_max(v65, (i64)0);
-    const i64 v69 = i64_div(v13, v67);
-    const i64 v70 = i64_min(v69, v69);
-    const i64 v71 = i64_max(v70, (i64)1);
-    const i32 v72 = v68 > (i64)0;
-    const i64 v73 = i64_sub(v68, (i64)1);
-    const i64 v74 = i64_div(v73, v71);
-    const i64 v75 = i64_add(v74, (i64)1);
-    const i64 v76 = v72 ? v75 : (i64)0;
-    const i64 v77 = i64_div(v73, v76);
+    const i64 v43 = v39 ? v42 : (i64)0;
+    const i64 v44 = i64_div(v40, v43);
+    const i64 v45 = i64_add(v44, (i64)1);
+    const i64 v46 = v39 ? v45 : (i64)0;
+    const i64 v47 = i64_rem(v12, v43);
+    const i64 v48 = i64_sub(v43, (i64)1);
+    const i64 v49 = i64_sub(v48, v47);
+    const i64 v50 = i64_mul(v49, v46);
+    const i32 v51 = v47 == (i64)0;
+    const i64 v52 = i64_add(v50, v46);
+    const i64 v53 = i64_sub(v52, (i64)1);
+    const i64 v54 = i64_add(v27, v50);
+    const i64 v55 = i64_add(v27, v53);
+    const i64 v56 = i64_max(v54, v55);
+    const i64 v57 = v10 ? v56 : v2;
+    const i64 v58 = i64_min(v57, v15);
+    const i64 v59 = v51 ? v15 : v58;
+    const i64 v60 = i64_min(v59, v6);
+    const i64 v61 = i64_max(v60, (i64)0);
+    const i64 v62 = i64_max(v46, (i64)0);
+    const i64 v63 = i64_div(v0, v1);
+    const i64 v64 = i64_abs(v63);
+    const i32 v65 = v64 > (i64)0;
+    const i32 v66 = v64 < v0;
+    const i32 v67 = v65 & v66;
+    const i64 v68 = v67 ? v64 : v0;
+    const i64 v69 = i64_div(v12, v43);
+    const i64 v70 = i64_mul(v26, v46);
+    const i64 v71 = i64_max(v68, (i64)0);
+    const i64 v72 = i64_div(v13, v70);
+    const i64 v73 = i64_min(v72, v72);
+    const i64 v74 = i64_max(v73, (i64)1);
+    const i32 v75 = v71 > (i64)0;
+    const i64 v76 = i64_sub(v71, (i64)1);
+    const i64 v77 = i64_div(v76, v74);
     const i64 v78 = i64_add(v77, (i64)1);
-    const i64 v79 = v72 ? v78 : (i64)0;
-    const i64 v80 = i64_rem(v66, v76);
-    const i64 v81 = i64_mul(v80, v79);
-    const i64 v82 = i64_sub(v68, v81);
-    const i64 v83 = i64_min(v79, v82);
-    const i64 v84 = i64_max(v83, (i64)0);
-    const i64 v85 = i64_add(v0, v65);
-    const i64 v86 = i64_sub(v85, (i64)1);
-    const i64 v87 = i64_div(v86, v65);
-    const i64 v88 = i64_div(v66, v76);
-    const i64 v89 = i64_mul(v67, v79);
-    const i64 v90 = i64_mul((i64)2, v15);
-    const i64 v91 = i64_mul(v90, v16);
-    const i64 v92 = i64_mul(v91, (i64)4);
-    const i64 v93 = i64_add(v89, v92);
-    const i64 v94 = i64_max(v93, (i64)1);
-    const i64 v95 = i64_max(v87, (i64)0);
-    const i64 v96 = i64_div(v13, v94);
-    const i64 v97 = i64_min(v96, v96);
-    const i64 v98 = i64_max(v97, (i64)1);
-    const i32 v99 = v95 > (i64)0;
-    const i64 v100 = i64_sub(v95, (i64)1);
-    const i64 v101 = i64_div(v100, v98);
-    const i64 v102 = i64_add(v101, (i64)1);
-    const i64 v103 = v99 ? v102 : (i64)0;
-    const i64 v104 = i64_div(v100, v103);
+    const i64 v79 = v75 ? v78 : (i64)0;
+    const i64 v80 = i64_div(v76, v79);
+    const i64 v81 = i64_add(v80, (i64)1);
+    const i64 v82 = v75 ? v81 : (i64)0;
+    const i64 v83 = i64_rem(v69, v79);
+    const i64 v84 = i64_mul(v83, v82);
+    const i64 v85 = i64_sub(v71, v84);
+    const i64 v86 = i64_min(v82, v85);
+    const i64 v87 = i64_max(v86, (i64)0);
+    const i64 v88 = i64_add(v0, v68);
+    const i64 v89 = i64_sub(v88, (i64)1);
+    const i64 v90 = i64_div(v89, v68);
+    const i64 v91 = i64_div(v69, v79);
+    const i64 v92 = i64_mul(v70, v82);
+    const i64 v93 = i64_mul((i64)2, v15);
+    const i64 v94 = i64_mul(v93, v16);
+    const i64 v95 = i64_mul(v94, (i64)4);
+    const i64 v96 = i64_add(v92, v95);
+    const i64 v97 = i64_max(v96, (i64)1);
+    const i64 v98 = i64_max(v90, (i64)0);
+    const i64 v99 = i64_div(v13, v97);
+    const i64 v100 = i64_min(v99, v99);
+    const i64 v101 = i64_max(v100, (i64)1);
+    const i32 v102 = v98 > (i64)0;
+    const i64 v103 = i64_sub(v98, (i64)1);
+    const i64 v104 = i64_div(v103, v101);
     const i64 v105 = i64_add(v104, (i64)1);
-    const i64 v106 = v99 ? v105 : (i64)0;
-    const i64 v107 = i64_rem(v88, v103);
-    const i64 v108 = i64_mul(v107, v106);
-    const i64 v109 = i64_sub(v95, v108);
-    const i64 v110 = i64_min(v106, v109);
-    const i64 v111 = i64_max(v110, (i64)0);
-    const i64 v112 = i64_div(v88, v103);
-    const i64 v113 = i64_mul(v94, v106);
-    const i64 v114 = i64_div(v13, v113);
-    const i64 v115 = i64_min(v114, v114);
-    const i64 v116 = i64_max(v115, (i64)1);
-    const i32 v117 = v7 > (i64)0;
-    const i64 v118 = i64_sub(v7, (i64)1);
-    const i64 v119 = i64_div(v118, v116);
-    const i64 v120 = i64_add(v119, (i64)1);
-    const i64 v121 = v117 ? v120 : (i64)0;
-    const i64 v122 = i64_div(v118, v121);
+    const i64 v106 = v102 ? v105 : (i64)0;
+    const i64 v107 = i64_div(v103, v106);
+    const i64 v108 = i64_add(v107, (i64)1);
+    const i64 v109 = v102 ? v108 : (i64)0;
+    const i64 v110 = i64_rem(v91, v106);
+    const i64 v111 = i64_mul(v110, v109);
+    const i64 v112 = i64_sub(v98, v111);
+    const i64 v113 = i64_min(v109, v112);
+    const i64 v114 = i64_max(v113, (i64)0);
+    const i64 v115 = i64_div(v91, v106);
+    const i64 v116 = i64_mul(v97, v109);
+    const i64 v117 = i64_div(v13, v116);
+    const i64 v118 = i64_min(v117, v117);
+    const i64 v119 = i64_max(v118, (i64)1);
+    const i32 v120 = v7 > (i64)0;
+    const i64 v121 = i64_sub(v7, (i64)1);
+    const i64 v122 = i64_div(v121, v119);
     const i64 v123 = i64_add(v122, (i64)1);
-    const i64 v124 = v117 ? v123 : (i64)0;
-    const i64 v125 = i64_rem(v112, v121);
-    const i64 v126 = i64_mul(v125, v124);
-    const i64 v127 = i64_sub(v7, v126);
-    const i64 v128 = i64_min(v124, v127);
-    const i64 v129 = i64_max(v128, (i64)0);
-    const i64 v130 = i64_add(v15, (i64)15);
-    const i64 v131 = i64_div(v130, (i64)16);
-    const i64 v132 = i64_mul(v131, (i64)16);
-    const i64 v133 = i64_max(v132, (i64)0);
-    const i32 v134 = v80 == (i64)0;
-    const i32 v135 = v48 & v134;
-    const i64 v136 = v135 ? v15 : (i64)0;
-    const i64 v137 = i64_min(v136, v6);
-    const i64 v138 = i64_max(v137, (i64)0);
-    const i32 v139 = v44 == v45;
-    const i64 v140 = i64_sub(v76, (i64)1);
-    const i32 v141 = v80 == v140;
-    const i32 v142 = v139 & v141;
-    const i64 v143 = v142 ? v15 : (i64)0;
-    const i64 v144 = i64_min(v143, v6);
-    const i64 v145 = i64_max(v144, (i64)0);
-    const i64 v146 = okl__shape(facts->given[4], (i64)0);
-    const i64 v147 = okl__shape(facts->given[4], (i64)3);
-    const i64 v148 = okl__shape(facts->given[5], (i64)0);
-    const i64 v149 = i64_mul(v40, v76);
-    const i64 v150 = i64_mul(v149, v103);
-    const i64 v151 = i64_mul(v150, v121);
-    const i64 v152 = i64_max(v151, (i64)0);
+    const i64 v124 = v120 ? v123 : (i64)0;
+    const i64 v125 = i64_div(v121, v124);
+    const i64 v126 = i64_add(v125, (i64)1);
+    const i64 v127 = v120 ? v126 : (i64)0;
+    const i64 v128 = i64_rem(v115, v124);
+    const i64 v129 = i64_mul(v128, v127);
+    const i64 v130 = i64_sub(v7, v129);
+    const i64 v131 = i64_min(v127, v130);
+    const i64 v132 = i64_max(v131, (i64)0);
+    const i64 v133 = i64_add(v15, (i64)15);
+    const i64 v134 = i64_div(v133, (i64)16);
+    const i64 v135 = i64_mul(v134, (i64)16);
+    const i64 v136 = i64_max(v135, (i64)0);
+    const i32 v137 = v83 == (i64)0;
+    const i32 v138 = v51 & v137;
+    const i64 v139 = v138 ? v15 : (i64)0;
+    const i64 v140 = i64_min(v139, v6);
+    const i64 v141 = i64_max(v140, (i64)0);
+    const i32 v142 = v47 == v48;
+    const i64 v143 = i64_sub(v79, (i64)1);
+    const i32 v144 = v83 == v143;
+    const i32 v145 = v142 & v144;
+    const i64 v146 = v145 ? v15 : (i64)0;
+    const i64 v147 = i64_min(v146, v6);
+    const i64 v148 = i64_max(v147, (i64)0);
+    const i64 v149 = okl__shape(facts->given[4], (i64)0);
+    const i64 v150 = okl__shape(facts->given[4], (i64)3);
+    const i64 v151 = okl__shape(facts->given[5], (i64)0);
+    const i64 v152 = i64_mul(v43, v79);
+    const i64 v153 = i64_mul(v152, v106);
+    const i64 v154 = i64_mul(v153, v124);
+    const i64 v155 = i64_max(v154, (i64)0);
     to->extents[0] = v5;
     to->extents[1] = v6;
     to->extents[2] = v7;
@@ -6448,28 +6491,28 @@ static void okl__attention_grad_f8e4m3_measure(const okl_facts *facts, okl_measu
     to->extents[4] = v8;
     to->extents[5] = v9;
     to->extents[6] = v6;
-    to->extents[7] = v58;
-    to->extents[8] = v59;
-    to->extents[9] = v84;
+    to->extents[7] = v61;
+    to->extents[8] = v62;
+    to->extents[9] = v87;
     to->extents[10] = v15;
-    to->extents[11] = v111;
-    to->extents[12] = v129;
-    to->extents[13] = v133;
-    to->extents[14] = v138;
+    to->extents[11] = v114;
+    to->extents[12] = v132;
+    to->extents[13] = v136;
+    to->extents[14] = v141;
     to->extents[15] = v7;
     to->extents[16] = v0;
     to->extents[17] = v8;
     to->extents[18] = v5;
-    to->extents[19] = v145;
-    to->extents[20] = v146;
+    to->extents[19] = v148;
+    to->extents[20] = v149;
     to->extents[21] = v1;
     to->extents[22] = v2;
-    to->extents[23] = v147;
-    to->extents[24] = v148;
+    to->extents[23] = v150;
+    to->extents[24] = v151;
     to->extents[25] = v3;
     to->extents[26] = v4;
     to->extents[27] = v9;
-    to->extents[28] = v152;
+    to->extents[28] = v155;
     to->extents[29] = v1;
     to->extents[30] = v2;
     to->extents[31] = v3;
@@ -6478,7 +6521,7 @@ static void okl__attention_grad_f8e4m3_measure(const okl_facts *facts, okl_measu
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_grad_f8e4m3_code = {
-    0x306918c1248a54ecu, "okl__attention_grad_f8e4m3", NULL,
+    0x204073aecafd73cbu, "okl__attention_grad_f8e4m3", NULL,
     .prepare = okl__attention_grad_f8e4m3_prepare,
     .dtype_count = 10,
     .subscripted = 0x78,
@@ -6528,10 +6571,10 @@ static const okl_code okl__attention_grad_f8e4m3_code = {
             {9, {5, {12, 11, 9, 8, 5}}, OKL_LIES_BY_INDICES, 0},
             {9, {4, {12, 11, 9, 8}}, OKL_LIES_BY_INDICES, 0},
             {9, {4, {12, 11, 9, 8}}, OKL_LIES_BY_INDICES, 0},
+            {9, {4, {12, 11, 9, 8}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 0}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 5}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 13}}, OKL_LIES_BY_INDICES, 0},
-            {9, {4, {12, 11, 9, 8}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 13}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 13}}, OKL_LIES_BY_INDICES, 0},
             {9, {4, {12, 11, 10, 0}}, OKL_LIES_BY_INDICES, 0},
@@ -6550,21 +6593,21 @@ static const okl_code okl__attention_grad_f8e4m3_code = {
             {&okl__attention_grad_f32__5_code, (const uint8_t[]){9, 4, 7, 8, 9}, 0, 0, {4, {12, 11, 14, 0}}, 0, -1, 1, 2,
              (const okl_view[]){{25, OKL_VIEW_WALKED, {1, 2, 3, 4}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
             {&okl__attention_grad_f32__6_code, (const uint8_t[]){9, 9, 3, 7, 8, 9}, 0, 0, {5, {12, 11, 9, 8, 0}}, 0, -1, 1, 3,
-             (const okl_view[]){{19, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},}, 29},
-            {&okl__attention_grad_f32__7_code, (const uint8_t[]){9, 9, 9, 6, 9, 7, 8, 9}, 0, 0, {5, {12, 11, 9, 8, 5}}, 0x10, -1, 2, 5,
-             (const okl_view[]){{20, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{6, OKL_VIEW_WHOLE, {0}},{16, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},}, 29},
-            {&okl__attention_grad_f32__8_code, (const uint8_t[]){9, 9, 3, 4, 7, 8, 9}, 0, 0, {4, {12, 11, 9, 8}}, 0, -1, 1, 4,
-             (const okl_view[]){{22, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
-            {&okl__attention_grad_f8e4m3__9_code, (const uint8_t[]){9, 9, 4, 7, 8, 9}, 0, 0, {6, {12, 11, 9, 8, 7, 0}}, 0x20, -1, 1, 3,
-             (const okl_view[]){{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{19, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
-            {&okl__attention_grad_f8e4m3__10_code, (const uint8_t[]){9, 9, 9, 5, 9, 9, 9, 9, 7, 8, 9}, 0, 0, {6, {12, 11, 9, 8, 7, 5}}, 0x20, -1, 2, 8,
-             (const okl_view[]){{23, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{24, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{20, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{22, OKL_VIEW_WALKED, {1, 2, 3, 4}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+             (const okl_view[]){{20, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f32__7_code, (const uint8_t[]){9, 9, 3, 4, 7, 8, 9}, 0, 0, {4, {12, 11, 9, 8}}, 0, -1, 1, 4,
+             (const okl_view[]){{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f8e4m3__8_code, (const uint8_t[]){9, 9, 4, 7, 8, 9}, 0, 0, {6, {12, 11, 9, 8, 7, 0}}, 0x20, -1, 1, 3,
+             (const okl_view[]){{22, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{20, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f32__9_code, (const uint8_t[]){9, 9, 9, 6, 9, 9, 7, 8, 9}, 0, 0, {5, {12, 11, 9, 8, 5}}, 0x10, -1, 2, 6,
+             (const okl_view[]){{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{19, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{6, OKL_VIEW_WHOLE, {0}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},{16, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},}, 29},
+            {&okl__attention_grad_f8e4m3__10_code, (const uint8_t[]){9, 9, 9, 5, 9, 9, 9, 7, 8, 9}, 0, 0, {6, {12, 11, 9, 8, 7, 5}}, 0x20, -1, 2, 7,
+             (const okl_view[]){{23, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{24, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{21, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{22, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{19, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
             {&okl__attention_grad_f32__11_code, (const uint8_t[]){9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 0, 7}}, 0x20, -1, 1, 3,
              (const okl_view[]){{26, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{23, OKL_VIEW_WHOLE, {0}},{25, OKL_VIEW_WHOLE, {0}},}, 29},
             {&okl__attention_grad_f32__12_code, (const uint8_t[]){9, 9, 9, 9, 7, 8, 9}, 0, 0, {6, {12, 11, 7, 0, 8, 9}}, 0x30, -1, 1, 4,
-             (const okl_view[]){{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},{23, OKL_VIEW_WHOLE, {0}},{19, OKL_VIEW_WHOLE, {0}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+             (const okl_view[]){{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},{23, OKL_VIEW_WHOLE, {0}},{20, OKL_VIEW_WHOLE, {0}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
             {&okl__attention_grad_f32__13_code, (const uint8_t[]){9, 9, 9, 9, 7, 8, 9}, 0, 0, {6, {12, 11, 7, 5, 8, 9}}, 0x30, -1, 1, 4,
-             (const okl_view[]){{28, OKL_VIEW_WALKED, {1, 2, 3, 4}},{24, OKL_VIEW_WHOLE, {0}},{20, OKL_VIEW_WHOLE, {0}},{28, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+             (const okl_view[]){{28, OKL_VIEW_WALKED, {1, 2, 3, 4}},{24, OKL_VIEW_WHOLE, {0}},{21, OKL_VIEW_WHOLE, {0}},{28, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
             {&okl__attention_grad_f32__14_code, (const uint8_t[]){0, 0, 9, 7, 8, 9}, 0, 0, {5, {12, 9, 11, 8, 0}}, 0, -1, 1, 3,
              (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 0, 0, 5}},{0, OKL_VIEW_REST, {0, 0, 0, 5}},{26, OKL_VIEW_WALKED, {1, 3, 2, 4, 5}},}, 29},
             {&okl__attention_grad_f32__15_code, (const uint8_t[]){1, 1, 9, 7, 8, 9}, 0, 0, {4, {12, 11, 19, 0}}, 0, -1, 1, 3,
@@ -6690,124 +6733,127 @@ static const char *okl__attention_grad_bf16__5_prepare(okl_facts *facts) {
     const i64 v35 = i64_add((i64)1, v6);
     const i64 v36 = i64_max(v35, v35);
     const i64 v37 = v0 ? v36 : v4;
-    const i64 v38 = i64_div(v23, (i64)2);
-    const i32 v39 = v37 < v38;
-    const i64 v40 = v39 ? (i64)1024 : v5;
-    const i64 v41 = i64_div(v13, v34);
-    const i64 v42 = i64_min(v41, v40);
-    const i64 v43 = i64_max(v42, (i64)1);
-    const i32 v44 = v5 > (i64)0;
-    const i64 v45 = i64_sub(v5, (i64)1);
-    const i64 v46 = i64_div(v45, v43);
-    const i64 v47 = i64_add(v46, (i64)1);
-    const i64 v48 = v44 ? v47 : (i64)0;
-    const i64 v49 = i64_div(v45, v48);
+    const i64 v38 = i64_div(v23, (i64)4);
+    const i64 v39 = i64_max(v38, (i64)256);
+    const i64 v40 = i64_min(v39, (i64)1024);
+    const i64 v41 = i64_div(v23, (i64)2);
+    const i32 v42 = v37 < v41;
+    const i64 v43 = v42 ? v40 : v5;
+    const i64 v44 = i64_div(v13, v34);
+    const i64 v45 = i64_min(v44, v43);
+    const i64 v46 = i64_max(v45, (i64)1);
+    const i32 v47 = v5 > (i64)0;
+    const i64 v48 = i64_sub(v5, (i64)1);
+    const i64 v49 = i64_div(v48, v46);
     const i64 v50 = i64_add(v49, (i64)1);
-    const i64 v51 = v44 ? v50 : (i64)0;
-    const i64 v52 = i64_div(v12, v48);
-    const i64 v53 = i64_mul(v34, v51);
-    const i64 v54 = i64_max(v18, (i64)0);
-    const i64 v55 = i64_div(v13, v53);
-    const i64 v56 = i64_min(v55, v55);
-    const i64 v57 = i64_max(v56, (i64)1);
-    const i32 v58 = v54 > (i64)0;
-    const i64 v59 = i64_sub(v54, (i64)1);
-    const i64 v60 = i64_div(v59, v57);
-    const i64 v61 = i64_add(v60, (i64)1);
-    const i64 v62 = v58 ? v61 : (i64)0;
-    const i64 v63 = i64_div(v59, v62);
+    const i64 v51 = v47 ? v50 : (i64)0;
+    const i64 v52 = i64_div(v48, v51);
+    const i64 v53 = i64_add(v52, (i64)1);
+    const i64 v54 = v47 ? v53 : (i64)0;
+    const i64 v55 = i64_div(v12, v51);
+    const i64 v56 = i64_mul(v34, v54);
+    const i64 v57 = i64_max(v18, (i64)0);
+    const i64 v58 = i64_div(v13, v56);
+    const i64 v59 = i64_min(v58, v58);
+    const i64 v60 = i64_max(v59, (i64)1);
+    const i32 v61 = v57 > (i64)0;
+    const i64 v62 = i64_sub(v57, (i64)1);
+    const i64 v63 = i64_div(v62, v60);
     const i64 v64 = i64_add(v63, (i64)1);
-    const i64 v65 = v58 ? v64 : (i64)0;
-    const i64 v66 = i64_div(v52, v62);
-    const i64 v67 = i64_mul(v53, v65);
-    const i64 v68 = i64_mul((i64)2, v23);
-    const i64 v69 = i64_mul(v68, v24);
-    const i64 v70 = i64_mul(v69, (i64)4);
-    const i64 v71 = i64_add(v67, v70);
-    const i64 v72 = i64_max(v71, (i64)1);
-    const i64 v73 = i64_max(v21, (i64)0);
-    const i64 v74 = i64_div(v13, v72);
-    const i64 v75 = i64_min(v74, v74);
-    const i64 v76 = i64_max(v75, (i64)1);
-    const i32 v77 = v73 > (i64)0;
-    const i64 v78 = i64_sub(v73, (i64)1);
-    const i64 v79 = i64_div(v78, v76);
-    const i64 v80 = i64_add(v79, (i64)1);
-    const i64 v81 = v77 ? v80 : (i64)0;
-    const i64 v82 = i64_div(v78, v81);
+    const i64 v65 = v61 ? v64 : (i64)0;
+    const i64 v66 = i64_div(v62, v65);
+    const i64 v67 = i64_add(v66, (i64)1);
+    const i64 v68 = v61 ? v67 : (i64)0;
+    const i64 v69 = i64_div(v55, v65);
+    const i64 v70 = i64_mul(v56, v68);
+    const i64 v71 = i64_mul((i64)2, v23);
+    const i64 v72 = i64_mul(v71, v24);
+    const i64 v73 = i64_mul(v72, (i64)4);
+    const i64 v74 = i64_add(v70, v73);
+    const i64 v75 = i64_max(v74, (i64)1);
+    const i64 v76 = i64_max(v21, (i64)0);
+    const i64 v77 = i64_div(v13, v75);
+    const i64 v78 = i64_min(v77, v77);
+    const i64 v79 = i64_max(v78, (i64)1);
+    const i32 v80 = v76 > (i64)0;
+    const i64 v81 = i64_sub(v76, (i64)1);
+    const i64 v82 = i64_div(v81, v79);
     const i64 v83 = i64_add(v82, (i64)1);
-    const i64 v84 = v77 ? v83 : (i64)0;
-    const i64 v85 = i64_rem(v66, v81);
-    const i64 v86 = i64_div(v66, v81);
-    const i64 v87 = i64_mul(v85, v84);
-    const i64 v88 = i64_mul(v72, v84);
-    const i64 v89 = i64_div(v13, v88);
-    const i64 v90 = i64_min(v89, v89);
-    const i64 v91 = i64_max(v90, (i64)1);
-    const i32 v92 = v10 > (i64)0;
-    const i64 v93 = i64_sub(v10, (i64)1);
-    const i64 v94 = i64_div(v93, v91);
-    const i64 v95 = i64_add(v94, (i64)1);
-    const i64 v96 = v92 ? v95 : (i64)0;
-    const i64 v97 = i64_div(v93, v96);
+    const i64 v84 = v80 ? v83 : (i64)0;
+    const i64 v85 = i64_div(v81, v84);
+    const i64 v86 = i64_add(v85, (i64)1);
+    const i64 v87 = v80 ? v86 : (i64)0;
+    const i64 v88 = i64_rem(v69, v84);
+    const i64 v89 = i64_div(v69, v84);
+    const i64 v90 = i64_mul(v88, v87);
+    const i64 v91 = i64_mul(v75, v87);
+    const i64 v92 = i64_div(v13, v91);
+    const i64 v93 = i64_min(v92, v92);
+    const i64 v94 = i64_max(v93, (i64)1);
+    const i32 v95 = v10 > (i64)0;
+    const i64 v96 = i64_sub(v10, (i64)1);
+    const i64 v97 = i64_div(v96, v94);
     const i64 v98 = i64_add(v97, (i64)1);
-    const i64 v99 = v92 ? v98 : (i64)0;
-    const i64 v100 = i64_rem(v86, v96);
-    const i64 v101 = i64_mul(v100, v99);
-    const i64 v102 = i64_max(v3, (i64)-1);
-    const i64 v103 = i64_min(v102, (i64)1);
-    const i64 v104 = i64_add(v8, (i64)15);
-    const i64 v105 = i64_div(v104, (i64)16);
-    const i64 v106 = i64_mul(v105, (i64)16);
-    const i64 v107 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v108 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v109 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v110 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v111 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v112 = okl__stride(facts->placed[2], (i64)2);
-    const i64 v113 = okl__shape(facts->placed[2], (i64)3);
-    const i64 v114 = okl__stride(facts->placed[2], (i64)3);
-    const i64 v115 = okl__shape(facts->placed[3], (i64)0);
-    const i64 v116 = okl__stride(facts->placed[3], (i64)0);
-    const i64 v117 = okl__shape(facts->placed[3], (i64)1);
-    const i64 v118 = okl__stride(facts->placed[3], (i64)1);
-    const i64 v119 = okl__shape(facts->placed[3], (i64)2);
-    const i64 v120 = okl__stride(facts->placed[3], (i64)2);
-    const i64 v121 = okl__shape(facts->placed[3], (i64)3);
-    const i64 v122 = okl__stride(facts->placed[3], (i64)3);
-    const i64 v123 = i64_mul(v87, v103);
-    const i64 v124 = i64_mul((i64)-1, v106);
+    const i64 v99 = v95 ? v98 : (i64)0;
+    const i64 v100 = i64_div(v96, v99);
+    const i64 v101 = i64_add(v100, (i64)1);
+    const i64 v102 = v95 ? v101 : (i64)0;
+    const i64 v103 = i64_rem(v89, v99);
+    const i64 v104 = i64_mul(v103, v102);
+    const i64 v105 = i64_max(v3, (i64)-1);
+    const i64 v106 = i64_min(v105, (i64)1);
+    const i64 v107 = i64_add(v8, (i64)15);
+    const i64 v108 = i64_div(v107, (i64)16);
+    const i64 v109 = i64_mul(v108, (i64)16);
+    const i64 v110 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v111 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v112 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v113 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v114 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v115 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v116 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v117 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v118 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v119 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v120 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v121 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v122 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v123 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v124 = okl__shape(facts->placed[3], (i64)3);
+    const i64 v125 = okl__stride(facts->placed[3], (i64)3);
+    const i64 v126 = i64_mul(v90, v106);
+    const i64 v127 = i64_mul((i64)-1, v109);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
     facts->uniforms[0] = (u64)v8;
     facts->uniforms[1] = (u64)v11;
-    facts->uniforms[2] = (u64)v101;
-    facts->uniforms[3] = (u64)v103;
-    facts->uniforms[4] = (u64)v106;
-    facts->uniforms[5] = (u64)v107;
-    facts->uniforms[6] = (u64)v108;
-    facts->uniforms[7] = (u64)v109;
-    facts->uniforms[8] = (u64)v110;
-    facts->uniforms[9] = (u64)v111;
-    facts->uniforms[10] = (u64)v112;
-    facts->uniforms[11] = (u64)v113;
-    facts->uniforms[12] = (u64)v114;
-    facts->uniforms[13] = (u64)v115;
-    facts->uniforms[14] = (u64)v116;
-    facts->uniforms[15] = (u64)v117;
-    facts->uniforms[16] = (u64)v118;
-    facts->uniforms[17] = (u64)v119;
-    facts->uniforms[18] = (u64)v120;
-    facts->uniforms[19] = (u64)v121;
-    facts->uniforms[20] = (u64)v122;
-    facts->uniforms[21] = (u64)v123;
-    facts->uniforms[22] = (u64)v124;
+    facts->uniforms[2] = (u64)v104;
+    facts->uniforms[3] = (u64)v106;
+    facts->uniforms[4] = (u64)v109;
+    facts->uniforms[5] = (u64)v110;
+    facts->uniforms[6] = (u64)v111;
+    facts->uniforms[7] = (u64)v112;
+    facts->uniforms[8] = (u64)v113;
+    facts->uniforms[9] = (u64)v114;
+    facts->uniforms[10] = (u64)v115;
+    facts->uniforms[11] = (u64)v116;
+    facts->uniforms[12] = (u64)v117;
+    facts->uniforms[13] = (u64)v118;
+    facts->uniforms[14] = (u64)v119;
+    facts->uniforms[15] = (u64)v120;
+    facts->uniforms[16] = (u64)v121;
+    facts->uniforms[17] = (u64)v122;
+    facts->uniforms[18] = (u64)v123;
+    facts->uniforms[19] = (u64)v124;
+    facts->uniforms[20] = (u64)v125;
+    facts->uniforms[21] = (u64)v126;
+    facts->uniforms[22] = (u64)v127;
     return NULL;
 }
 static const okl_code okl__attention_grad_bf16__5_code = {
-    0xfd56b966bcd47abbu, "okl__attention_grad_bf16__5", okl__attention_grad_bf16__5_text,
+    0xa294f0b78690538eu, "okl__attention_grad_bf16__5", okl__attention_grad_bf16__5_text,
     .prepare = okl__attention_grad_bf16__5_prepare,
     .dtype_count = 7,
     .index_count = 4,
@@ -6838,413 +6884,418 @@ static const okl_code okl__attention_grad_bf16__5_code = {
 };
 
 OKL_CODE(okl__attention_grad_bf16__7,
-OKL_FN void okl__attention_grad_bf16__7_map(OKL_LANES *e) {
-    i32 *const s0 = OKL_SLOT(i32, 0);
+OKL_FN void okl__attention_grad_bf16__7_terms0(OKL_LANES *e) {
     f32 *const s1 = OKL_SLOT(f32, 1);
     i64 *const s4 = OKL_SLOT(i64, 4);
     i64 *const s5 = OKL_SLOT(i64, 5);
     i64 *const s6 = OKL_SLOT(i64, 6);
     i64 *const s7 = OKL_SLOT(i64, 7);
     i64 *const s8 = OKL_SLOT(i64, 8);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
-    const i64 v11 = (i64)OKL_UNIFORM(11);
-    const i64 v12 = (i64)OKL_UNIFORM(12);
-    const i64 v13 = (i64)OKL_UNIFORM(13);
-    const i64 v14 = (i64)OKL_UNIFORM(14);
-    const i64 v15 = (i64)OKL_UNIFORM(15);
-    const i64 v16 = (i64)OKL_UNIFORM(16);
-    const i64 v17 = (i64)OKL_UNIFORM(17);
-    const i64 v18 = (i64)OKL_UNIFORM(18);
-    const i64 v19 = (i64)OKL_UNIFORM(19);
-    const i64 v20 = (i64)OKL_UNIFORM(20);
-    const i64 v21 = (i64)OKL_UNIFORM(21);
-    const i64 v22 = (i64)OKL_UNIFORM(22);
-    const i64 v23 = (i64)OKL_UNIFORM(23);
-    OKL_ARRAY(i32, a34, 0);
-    OKL_ARRAY(i32, a35, 4);
-    OKL_ARRAY(i32, a36, 8);
-    OKL_ARRAY(i32, a37, 12);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
+    const i64 v1 = (i64)OKL_UNIFORM(4);
+    const i64 v2 = (i64)OKL_UNIFORM(6);
+    const i64 v3 = (i64)OKL_UNIFORM(7);
+    const i64 v4 = (i64)OKL_UNIFORM(8);
+    const i64 v5 = (i64)OKL_UNIFORM(9);
+    const i64 v6 = (i64)OKL_UNIFORM(10);
+    const i64 v7 = (i64)OKL_UNIFORM(11);
+    const i64 v8 = (i64)OKL_UNIFORM(12);
+    const i64 v9 = (i64)OKL_UNIFORM(13);
+    const i64 v10 = (i64)OKL_UNIFORM(14);
+    const i64 v11 = (i64)OKL_UNIFORM(15);
+    const i64 v12 = (i64)OKL_UNIFORM(16);
+    const i64 v13 = (i64)OKL_UNIFORM(17);
+    const i64 v14 = (i64)OKL_UNIFORM(18);
+    const okl_memory v15 = OKL_MEMORY(2);
+    const i32 v16 = OKL_DTYPE(2);
+    const i64 v17 = (i64)OKL_UNIFORM(19);
+    const i64 v18 = (i64)OKL_UNIFORM(20);
+    const i64 v19 = (i64)OKL_UNIFORM(21);
+    const i64 v20 = (i64)OKL_UNIFORM(22);
+    const i64 v21 = (i64)OKL_UNIFORM(23);
+    const i64 v22 = (i64)OKL_UNIFORM(24);
+    const i64 v23 = (i64)OKL_UNIFORM(25);
+    const okl_memory v24 = OKL_MEMORY(3);
+    const i32 v25 = OKL_DTYPE(3);
     OKL_EACH {
-        const i32 v24 = s8[j] < v5;
-        const i64 v25 = i64_sub(s8[j], (i64)0);
-        const i32 v26 = v25 >= (i64)0;
-        const i32 v27 = v25 < v0;
-        const i32 v28 = v26 & v27;
-        const i32 v29 = s1[j] != (-f32_from_bits(0x7f800000u));
-        const i64 v30 = i64_sub(s8[j], v5);
-        const i32 v31 = v30 >= (i64)0;
-        const i32 v32 = v30 < v1;
-        const i32 v33 = v31 & v32;
-        a34[j] = v24;
-        a35[j] = v28;
-        a36[j] = v29;
-        a37[j] = v33;
+        const i64 v26 = i64_add(v6, s4[j]);
+        const i64 v27 = i64_add(v5, s5[j]);
+        const i64 v28 = i64_mul(v27, v7);
+        const i64 v29 = i64_mul(v27, v2);
+        const i64 v30 = i64_add(v4, s6[j]);
+        const i64 v31 = i64_add(v29, v30);
+        const i64 v32 = i64_add(v3, s7[j]);
+        const i32 v33 = (u64)v26 < (u64)v8;
+        const okl_offset v34 = (okl_offset)v26 * (okl_offset)v9;
+        const i32 v35 = (u64)v31 < (u64)v10;
+        const i32 v36 = v33 & v35;
+        const okl_offset v37 = (okl_offset)v31 * (okl_offset)v11 + v34;
+        const i32 v38 = (u64)v32 < (u64)v12;
+        const i32 v39 = v36 & v38;
+        const okl_offset v40 = (okl_offset)v32 * (okl_offset)v13 + v37;
+        const i32 v41 = v39 & 1;
+        const i64 v42 = i64_add((i64)0, s8[j]);
+        const i32 v43 = (u64)v26 < (u64)v17;
+        const okl_offset v44 = (okl_offset)v26 * (okl_offset)v18;
+        const i32 v45 = (u64)v28 < (u64)v19;
+        const i32 v46 = v43 & v45;
+        const okl_offset v47 = (okl_offset)v28 * (okl_offset)v20 + v44;
+        const i32 v48 = (u64)v42 < (u64)v21;
+        const i32 v49 = v46 & v48;
+        const okl_offset v50 = (okl_offset)v42 * (okl_offset)v22 + v47;
+        const i32 v51 = v49 & 1;
+        f32 t52_0 = 0.0f;
+        f32 t52_1 = 0.0f;
+        for (i64 n53 = (i64)0; n53 < v1; n53++) {
+            const okl_offset v54 = (okl_offset)n53 * (okl_offset)v14 + v40;
+            const f32 v55 = OKL_READ(f32, 2, v15, v16, v41, v54);
+            const okl_offset v56 = (okl_offset)n53 * (okl_offset)v23 + v50;
+            const f32 v57 = OKL_READ(f32, 3, v24, v25, v51, v56);
+            const f32 v58 = v55 * v57;
+            const f32 v59 = v58 + t52_1;
+            const f32 v60 = t52_0 + v59;
+            const f32 v61 = f32_lost(t52_0, v59, v60);
+            t52_0 = v60;
+            t52_1 = v61;
+        }
+        const f32 v62 = v0 * t52_0;
+        const f32 v63 = v62 - s1[j];
+        const f32 v64 = f32_min(v63, 0.0f);
+        const f32 v65 = f32_exp(v64);
+        s24[j] = v65;
     }
-    const i64 p43_axes[] = {v6, v7, v8, v9, v10, v11, v12, v13};
-    OKL_SITE(p43, 4, 16);
-    const i64 p45_axes[] = {v14, v15, v16, v17, v18, v19, v20, v21};
-    OKL_SITE(p45, 4, 48);
-    OKL_EACH_AIMED(0x3u) {
-        const i64 v38 = i64_add(v4, s4[j]);
-        const i64 v39 = i64_add(v3, s7[j]);
-        const i64 v40 = i64_mul(v2, s5[j]);
-        const i64 v41 = i64_add(v22, v40);
-        const i64 v42 = i64_add(v41, s6[j]);
-        p43[0 * OKL_N + j] = v38;
-        p43[1 * OKL_N + j] = v42;
-        p43[2 * OKL_N + j] = v39;
-        p43[3 * OKL_N + j] = s8[j];
-        const i64 v44 = i64_add(v23, s8[j]);
-        p45[0 * OKL_N + j] = v38;
-        p45[1 * OKL_N + j] = v42;
-        p45[2 * OKL_N + j] = v39;
-        p45[3 * OKL_N + j] = v44;
-    }
-    OKL_AIM(p43, 0, 2);
-    OKL_AIM(p45, 1, 3);
-    const i64 r46_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
-    OKL_FETCH(i32, r46, 80, p43, 0, 2, 4, 0);
-    const i64 r47_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
-    OKL_FETCH(i32, r47, 84, p45, 1, 3, 4, 0);
+}
+OKL_FN void okl__attention_grad_bf16__7_aim(OKL_LANES *e) {
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    i64 *const s8 = OKL_SLOT(i64, 8);
+    i64 *const s9 = OKL_SLOT(i64, 9);
+    const i32 v0 = (i32)OKL_UNIFORM(1);
+    const i64 v1 = (i64)OKL_UNIFORM(2);
+    const i64 v2 = (i64)OKL_UNIFORM(3);
+    const i64 v3 = (i64)OKL_UNIFORM(5);
+    const i64 v4 = (i64)OKL_UNIFORM(7);
     OKL_EACH {
-        const i32 v48 = a36[j] ? r46[j] : 0;
-        const i32 v49 = a35[j] ? v48 : 0;
-        const i32 v50 = a36[j] ? r47[j] : 0;
-        const i32 v51 = a37[j] ? v50 : 0;
-        const i32 v52 = a34[j] ? v49 : v51;
-        s0[j] = v52;
+        const i32 v5 = f32_isfinite(s1[j]);
+        const f32 v6 = f32_abs(s1[j]);
+        const i32 v7 = v6 > 16384.0f;
+        const i32 v8 = v5 & v7;
+        const i64 v9 = i64_add(v4, s7[j]);
+        const i64 v10 = i64_from_i32(v8);
+        const i64 v11 = i64_add(v2, v9);
+        const i64 v12 = i64_add(v11, (i64)1);
+        const i64 v13 = v0 ? v12 : v1;
+        const i64 v14 = i64_min(v13, v3);
+        const i64 v15 = i64_max(v14, (i64)0);
+        const i64 v16 = i64_mul(v10, v15);
+        const i64 v17 = i64_max(v16, (i64)0);
+        s8[j] = (i64)0;
+        s9[j] = v17;
+    }
+}
+OKL_FN void okl__attention_grad_bf16__7_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    OKL_EACH {
+        const i32 v0 = f32_isfinite(s1[j]);
+        const f32 v1 = f32_abs(s1[j]);
+        const i32 v2 = v1 > 16384.0f;
+        const i32 v3 = v0 & v2;
+        const f32 v4 = f32_max(s24[j], 0.015625f);
+        const f32 v5 = 1.0f / v4;
+        const f32 v6 = v3 ? v5 : 1.0f;
+        s0[j] = v6;
     }
 })
+OKL_PART(okl__attention_grad_bf16__7_terms0)
+OKL_PART(okl__attention_grad_bf16__7_aim)
 OKL_PART(okl__attention_grad_bf16__7_map)
 static const char *okl__attention_grad_bf16__7_prepare(okl_facts *facts) {
     (void)facts;
-    const i32 v0 = (i32)facts->scalars[1].as.i;
-    const i64 v1 = okl__shape(facts->given[3], (i64)1);
-    const i64 v2 = okl__shape(facts->given[4], (i64)1);
-    const i64 v3 = i64_div(v1, v2);
-    const i64 v4 = okl__shape(facts->given[4], (i64)2);
-    const i64 v5 = okl__shape(facts->given[3], (i64)2);
-    const i64 v6 = i64_sub(v4, v5);
-    const i64 v7 = okl__shape(facts->given[5], (i64)2);
-    const i64 v8 = okl__shape(facts->given[3], (i64)3);
-    const i64 v9 = i64_min(v4, v7);
-    const i64 v10 = okl__shape(facts->given[3], (i64)0);
-    const i64 v11 = okl__shape(facts->given[5], (i64)3);
-    const i64 v12 = facts->round;
-    const i64 v13 = facts->round_bytes;
-    const i64 v14 = i64_abs(v3);
-    const i32 v15 = v14 > (i64)0;
-    const i32 v16 = v14 < v1;
-    const i32 v17 = v15 & v16;
-    const i64 v18 = v17 ? v14 : v1;
-    const i64 v19 = i64_add(v1, v18);
-    const i64 v20 = i64_sub(v19, (i64)1);
-    const i64 v21 = i64_div(v20, v18);
-    const i64 v22 = i64_min(v9, v9);
-    const i64 v23 = i64_max(v22, (i64)0);
-    const i64 v24 = i64_add(v8, v11);
-    const i64 v25 = i64_mul((i64)3, v23);
-    const f32 v26 = f32_highest(facts->dtypes[6]);
-    const i32 v27 = v26 < 3.39999995e+38f;
-    const i64 v28 = v27 ? (i64)2 : (i64)4;
-    const i64 v29 = i64_mul(v25, v28);
-    const i64 v30 = i64_mul((i64)2, v24);
-    const i64 v31 = i64_mul(v30, (i64)4);
-    const i64 v32 = i64_add(v29, v31);
-    const i64 v33 = i64_add((i64)1, v32);
-    const i64 v34 = i64_max(v33, (i64)1);
-    const i64 v35 = i64_add((i64)1, v6);
-    const i64 v36 = i64_max(v35, v35);
-    const i64 v37 = v0 ? v36 : v4;
-    const i64 v38 = i64_div(v23, (i64)2);
-    const i32 v39 = v37 < v38;
-    const i64 v40 = v39 ? (i64)1024 : v5;
-    const i64 v41 = i64_div(v13, v34);
-    const i64 v42 = i64_min(v41, v40);
-    const i64 v43 = i64_max(v42, (i64)1);
-    const i32 v44 = v5 > (i64)0;
-    const i64 v45 = i64_sub(v5, (i64)1);
-    const i64 v46 = i64_div(v45, v43);
-    const i64 v47 = i64_add(v46, (i64)1);
-    const i64 v48 = v44 ? v47 : (i64)0;
-    const i64 v49 = i64_div(v45, v48);
-    const i64 v50 = i64_add(v49, (i64)1);
-    const i64 v51 = v44 ? v50 : (i64)0;
-    const i64 v52 = i64_rem(v12, v48);
-    const i64 v53 = i64_div(v12, v48);
-    const i64 v54 = i64_sub(v48, (i64)1);
-    const i64 v55 = i64_sub(v54, v52);
-    const i64 v56 = i64_mul(v55, v51);
-    const i64 v57 = i64_mul(v34, v51);
-    const i64 v58 = i64_max(v18, (i64)0);
-    const i64 v59 = i64_div(v13, v57);
-    const i64 v60 = i64_min(v59, v59);
-    const i64 v61 = i64_max(v60, (i64)1);
-    const i32 v62 = v58 > (i64)0;
-    const i64 v63 = i64_sub(v58, (i64)1);
-    const i64 v64 = i64_div(v63, v61);
-    const i64 v65 = i64_add(v64, (i64)1);
-    const i64 v66 = v62 ? v65 : (i64)0;
-    const i64 v67 = i64_div(v63, v66);
-    const i64 v68 = i64_add(v67, (i64)1);
-    const i64 v69 = v62 ? v68 : (i64)0;
-    const i64 v70 = i64_rem(v53, v66);
-    const i64 v71 = i64_div(v53, v66);
-    const i64 v72 = i64_mul(v70, v69);
-    const i64 v73 = i64_mul(v57, v69);
-    const i64 v74 = i64_mul((i64)2, v23);
-    const i64 v75 = i64_mul(v74, v24);
-    const i64 v76 = i64_mul(v75, (i64)4);
-    const i64 v77 = i64_add(v73, v76);
-    const i64 v78 = i64_max(v77, (i64)1);
-    const i64 v79 = i64_max(v21, (i64)0);
-    const i64 v80 = i64_div(v13, v78);
-    const i64 v81 = i64_min(v80, v80);
+    const f32 v0 = (f32)facts->scalars[0].as.f[0];
+    const i32 v1 = (i32)facts->scalars[1].as.i;
+    const i64 v2 = okl__shape(facts->given[3], (i64)1);
+    const i64 v3 = okl__shape(facts->given[4], (i64)1);
+    const i64 v4 = i64_div(v2, v3);
+    const i64 v5 = okl__shape(facts->given[4], (i64)2);
+    const i64 v6 = okl__shape(facts->given[3], (i64)2);
+    const i64 v7 = i64_sub(v5, v6);
+    const i64 v8 = okl__shape(facts->given[5], (i64)2);
+    const i64 v9 = okl__shape(facts->given[3], (i64)3);
+    const i64 v10 = i64_min(v5, v8);
+    const i64 v11 = okl__shape(facts->given[3], (i64)0);
+    const i64 v12 = okl__shape(facts->given[5], (i64)3);
+    const i64 v13 = facts->round;
+    const i64 v14 = facts->round_bytes;
+    const i64 v15 = i64_abs(v4);
+    const i32 v16 = v15 > (i64)0;
+    const i32 v17 = v15 < v2;
+    const i32 v18 = v16 & v17;
+    const i64 v19 = v18 ? v15 : v2;
+    const i64 v20 = i64_add(v2, v19);
+    const i64 v21 = i64_sub(v20, (i64)1);
+    const i64 v22 = i64_div(v21, v19);
+    const i64 v23 = i64_min(v10, v10);
+    const i64 v24 = i64_max(v23, (i64)0);
+    const i64 v25 = i64_add(v9, v12);
+    const i64 v26 = i64_mul((i64)3, v24);
+    const f32 v27 = f32_highest(facts->dtypes[6]);
+    const i32 v28 = v27 < 3.39999995e+38f;
+    const i64 v29 = v28 ? (i64)2 : (i64)4;
+    const i64 v30 = i64_mul(v26, v29);
+    const i64 v31 = i64_mul((i64)2, v25);
+    const i64 v32 = i64_mul(v31, (i64)4);
+    const i64 v33 = i64_add(v30, v32);
+    const i64 v34 = i64_add((i64)1, v33);
+    const i64 v35 = i64_max(v34, (i64)1);
+    const i64 v36 = i64_add((i64)1, v7);
+    const i64 v37 = i64_max(v36, v36);
+    const i64 v38 = v1 ? v37 : v5;
+    const i64 v39 = i64_div(v24, (i64)4);
+    const i64 v40 = i64_max(v39, (i64)256);
+    const i64 v41 = i64_min(v40, (i64)1024);
+    const i64 v42 = i64_div(v24, (i64)2);
+    const i32 v43 = v38 < v42;
+    const i64 v44 = v43 ? v41 : v6;
+    const i64 v45 = i64_div(v14, v35);
+    const i64 v46 = i64_min(v45, v44);
+    const i64 v47 = i64_max(v46, (i64)1);
+    const i32 v48 = v6 > (i64)0;
+    const i64 v49 = i64_sub(v6, (i64)1);
+    const i64 v50 = i64_div(v49, v47);
+    const i64 v51 = i64_add(v50, (i64)1);
+    const i64 v52 = v48 ? v51 : (i64)0;
+    const i64 v53 = i64_div(v49, v52);
+    const i64 v54 = i64_add(v53, (i64)1);
+    const i64 v55 = v48 ? v54 : (i64)0;
+    const i64 v56 = i64_rem(v13, v52);
+    const i64 v57 = i64_div(v13, v52);
+    const i64 v58 = i64_sub(v52, (i64)1);
+    const i64 v59 = i64_sub(v58, v56);
+    const i64 v60 = i64_mul(v59, v55);
+    const i64 v61 = i64_mul(v35, v55);
+    const i64 v62 = i64_max(v19, (i64)0);
+    const i64 v63 = i64_div(v14, v61);
+    const i64 v64 = i64_min(v63, v63);
+    const i64 v65 = i64_max(v64, (i64)1);
+    const i32 v66 = v62 > (i64)0;
+    const i64 v67 = i64_sub(v62, (i64)1);
+    const i64 v68 = i64_div(v67, v65);
+    const i64 v69 = i64_add(v68, (i64)1);
+    const i64 v70 = v66 ? v69 : (i64)0;
+    const i64 v71 = i64_div(v67, v70);
+    const i64 v72 = i64_add(v71, (i64)1);
+    const i64 v73 = v66 ? v72 : (i64)0;
+    const i64 v74 = i64_rem(v57, v70);
+    const i64 v75 = i64_div(v57, v70);
+    const i64 v76 = i64_mul(v74, v73);
+    const i64 v77 = i64_mul(v61, v73);
+    const i64 v78 = i64_mul((i64)2, v24);
+    const i64 v79 = i64_mul(v78, v25);
+    const i64 v80 = i64_mul(v79, (i64)4);
+    const i64 v81 = i64_add(v77, v80);
     const i64 v82 = i64_max(v81, (i64)1);
-    const i32 v83 = v79 > (i64)0;
-    const i64 v84 = i64_sub(v79, (i64)1);
-    const i64 v85 = i64_div(v84, v82);
-    const i64 v86 = i64_add(v85, (i64)1);
-    const i64 v87 = v83 ? v86 : (i64)0;
-    const i64 v88 = i64_div(v84, v87);
-    const i64 v89 = i64_add(v88, (i64)1);
-    const i64 v90 = v83 ? v89 : (i64)0;
-    const i64 v91 = i64_rem(v71, v87);
-    const i64 v92 = i64_div(v71, v87);
-    const i64 v93 = i64_mul(v91, v90);
-    const i64 v94 = i64_mul(v78, v90);
-    const i64 v95 = i64_div(v13, v94);
-    const i64 v96 = i64_min(v95, v95);
-    const i64 v97 = i64_max(v96, (i64)1);
-    const i32 v98 = v10 > (i64)0;
-    const i64 v99 = i64_sub(v10, (i64)1);
-    const i64 v100 = i64_div(v99, v97);
-    const i64 v101 = i64_add(v100, (i64)1);
-    const i64 v102 = v98 ? v101 : (i64)0;
-    const i64 v103 = i64_div(v99, v102);
-    const i64 v104 = i64_add(v103, (i64)1);
-    const i64 v105 = v98 ? v104 : (i64)0;
-    const i64 v106 = i64_rem(v92, v102);
-    const i64 v107 = i64_mul(v106, v105);
-    const i64 v108 = i64_add(v8, (i64)15);
-    const i64 v109 = i64_div(v108, (i64)16);
-    const i64 v110 = i64_mul(v109, (i64)16);
-    const i64 v111 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v112 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v113 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v114 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v115 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v116 = okl__stride(facts->placed[2], (i64)2);
-    const i64 v117 = okl__shape(facts->placed[2], (i64)3);
-    const i64 v118 = okl__stride(facts->placed[2], (i64)3);
-    const i64 v119 = okl__shape(facts->placed[3], (i64)0);
-    const i64 v120 = okl__stride(facts->placed[3], (i64)0);
-    const i64 v121 = okl__shape(facts->placed[3], (i64)1);
-    const i64 v122 = okl__stride(facts->placed[3], (i64)1);
-    const i64 v123 = okl__shape(facts->placed[3], (i64)2);
-    const i64 v124 = okl__stride(facts->placed[3], (i64)2);
-    const i64 v125 = okl__shape(facts->placed[3], (i64)3);
-    const i64 v126 = okl__stride(facts->placed[3], (i64)3);
-    const i64 v127 = i64_mul(v18, v93);
-    const i64 v128 = i64_add(v72, v127);
-    const i64 v129 = i64_mul((i64)-1, v110);
+    const i64 v83 = i64_max(v22, (i64)0);
+    const i64 v84 = i64_div(v14, v82);
+    const i64 v85 = i64_min(v84, v84);
+    const i64 v86 = i64_max(v85, (i64)1);
+    const i32 v87 = v83 > (i64)0;
+    const i64 v88 = i64_sub(v83, (i64)1);
+    const i64 v89 = i64_div(v88, v86);
+    const i64 v90 = i64_add(v89, (i64)1);
+    const i64 v91 = v87 ? v90 : (i64)0;
+    const i64 v92 = i64_div(v88, v91);
+    const i64 v93 = i64_add(v92, (i64)1);
+    const i64 v94 = v87 ? v93 : (i64)0;
+    const i64 v95 = i64_rem(v75, v91);
+    const i64 v96 = i64_div(v75, v91);
+    const i64 v97 = i64_mul(v95, v94);
+    const i64 v98 = i64_mul(v82, v94);
+    const i64 v99 = i64_div(v14, v98);
+    const i64 v100 = i64_min(v99, v99);
+    const i64 v101 = i64_max(v100, (i64)1);
+    const i32 v102 = v11 > (i64)0;
+    const i64 v103 = i64_sub(v11, (i64)1);
+    const i64 v104 = i64_div(v103, v101);
+    const i64 v105 = i64_add(v104, (i64)1);
+    const i64 v106 = v102 ? v105 : (i64)0;
+    const i64 v107 = i64_div(v103, v106);
+    const i64 v108 = i64_add(v107, (i64)1);
+    const i64 v109 = v102 ? v108 : (i64)0;
+    const i64 v110 = i64_rem(v96, v106);
+    const i64 v111 = i64_mul(v110, v109);
+    const i64 v112 = i64_max(v4, (i64)-1);
+    const i64 v113 = i64_min(v112, (i64)1);
+    const i64 v114 = OKL_ALONG_ROW;
+    const i64 v115 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v116 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v117 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v118 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v119 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v120 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v121 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v122 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v123 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v124 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v125 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v126 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v127 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v128 = okl__stride(facts->placed[3], (i64)3);
+    const i64 v129 = OKL_ALONG_ROW;
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
-    facts->axes[4] = (i64)4;
-    facts->uniforms[0] = (u64)v8;
-    facts->uniforms[1] = (u64)v11;
-    facts->uniforms[2] = (u64)v18;
-    facts->uniforms[3] = (u64)v56;
-    facts->uniforms[4] = (u64)v107;
-    facts->uniforms[5] = (u64)v110;
-    facts->uniforms[6] = (u64)v111;
-    facts->uniforms[7] = (u64)v112;
-    facts->uniforms[8] = (u64)v113;
-    facts->uniforms[9] = (u64)v114;
-    facts->uniforms[10] = (u64)v115;
-    facts->uniforms[11] = (u64)v116;
-    facts->uniforms[12] = (u64)v117;
-    facts->uniforms[13] = (u64)v118;
-    facts->uniforms[14] = (u64)v119;
-    facts->uniforms[15] = (u64)v120;
-    facts->uniforms[16] = (u64)v121;
-    facts->uniforms[17] = (u64)v122;
-    facts->uniforms[18] = (u64)v123;
-    facts->uniforms[19] = (u64)v124;
-    facts->uniforms[20] = (u64)v125;
-    facts->uniforms[21] = (u64)v126;
-    facts->uniforms[22] = (u64)v128;
-    facts->uniforms[23] = (u64)v129;
+    facts->axes[4] = v114;
+    facts->axes[5] = v129;
+    facts->uniforms[0] = f32_bits(v0);
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v5;
+    facts->uniforms[3] = (u64)v7;
+    facts->uniforms[4] = (u64)v9;
+    facts->uniforms[5] = (u64)v10;
+    facts->uniforms[6] = (u64)v19;
+    facts->uniforms[7] = (u64)v60;
+    facts->uniforms[8] = (u64)v76;
+    facts->uniforms[9] = (u64)v97;
+    facts->uniforms[10] = (u64)v111;
+    facts->uniforms[11] = (u64)v113;
+    facts->uniforms[12] = (u64)v115;
+    facts->uniforms[13] = (u64)v116;
+    facts->uniforms[14] = (u64)v117;
+    facts->uniforms[15] = (u64)v118;
+    facts->uniforms[16] = (u64)v119;
+    facts->uniforms[17] = (u64)v120;
+    facts->uniforms[18] = (u64)v121;
+    facts->uniforms[19] = (u64)v122;
+    facts->uniforms[20] = (u64)v123;
+    facts->uniforms[21] = (u64)v124;
+    facts->uniforms[22] = (u64)v125;
+    facts->uniforms[23] = (u64)v126;
+    facts->uniforms[24] = (u64)v127;
+    facts->uniforms[25] = (u64)v128;
     return NULL;
 }
 static const okl_code okl__attention_grad_bf16__7_code = {
-    0x9a3e9cb73152a785u, "okl__attention_grad_bf16__7", okl__attention_grad_bf16__7_text,
+    0x2da770185c924c4au, "okl__attention_grad_bf16__7", okl__attention_grad_bf16__7_text,
     .prepare = okl__attention_grad_bf16__7_prepare,
+    .flags = OKL_CODE_PER_ROW,
     .dtype_count = 7,
-    .index_count = 5,
-    .uniform_count = 24,
-    .moved = 0xd,
+    .index_count = 6,
+    .uniform_count = 26,
     .subscripted = 0xc,
     .ranks = {[2] = 4, [3] = 4},
     .step_count = 1,
     .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_WINDOW,
-         .walked = 0x1f3,
-         .map = {OKL_CLONES(okl__attention_grad_bf16__7_map), 0x1f3, 27},
-         .window = &(const okl_window){16, 2, 0, 88, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 4, 0, 0},
-            {OKL_TERM_SLOT, 4, 0, 0},
-            {OKL_TERM_ADD, 0, 1, 0},
-            {OKL_TERM_UNIFORM, 2, 0, 0},
-            {OKL_TERM_SLOT, 5, 0, 0},
-            {OKL_TERM_SLOT, 6, 0, 0},
-            {OKL_TERM_MUL, 3, 4, 0},
-            {OKL_TERM_UNIFORM, 22, 0, 0},
-            {OKL_TERM_ADD, 7, 6, 0},
-            {OKL_TERM_ADD, 8, 5, 0},
-            {OKL_TERM_UNIFORM, 3, 0, 0},
-            {OKL_TERM_SLOT, 7, 0, 0},
-            {OKL_TERM_ADD, 10, 11, 0},
-            {OKL_TERM_SLOT, 8, 0, 0},
-            {OKL_TERM_UNIFORM, 23, 0, 0},
-            {OKL_TERM_ADD, 14, 13, 0},}, (const okl_site[]){
-            {2, 1, 0x0, (const okl_site_axis[]){{2, 0x10, 0, 0, 0, 0, 0x0}, {9, 0x60, 0, 0, 0, 0, 0x0}, {12, 0x80, 0, 0, 0, 0, 0x0}, {13, 0x100, 0, 0, 0, 0, 0x0}}},
-            {3, 1, 0x0, (const okl_site_axis[]){{2, 0x10, 0, 0, 0, 0, 0x0}, {9, 0x60, 0, 0, 0, 0, 0x0}, {12, 0x80, 0, 0, 0, 0, 0x0}, {15, 0x100, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+        {.family = OKL_FAMILY_UNEVEN,
+         .walked = 0x3f3,
+         .map = {OKL_CLONES(okl__attention_grad_bf16__7_map), 0x3, 16},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .position = 8,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__attention_grad_bf16__7_terms0), 0x1f2, 86}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ADD, OKL_F32, 0},},
+         .traits = OKL_STEP_NESTS,
+         .aim = {OKL_CLONES(okl__attention_grad_bf16__7_aim), 0x382, 13},
+         .end = 9},},
 };
 
 OKL_CODE(okl__attention_grad_bf16__8,
-OKL_FN void okl__attention_grad_bf16__8_terms0(OKL_LANES *e) {
-    f32 *const s1 = OKL_SLOT(f32, 1);
-    f32 *const s3 = OKL_SLOT(f32, 3);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    i64 *const s5 = OKL_SLOT(i64, 5);
-    i64 *const s6 = OKL_SLOT(i64, 6);
-    i64 *const s7 = OKL_SLOT(i64, 7);
-    i64 *const s8 = OKL_SLOT(i64, 8);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
-    const i64 v11 = (i64)OKL_UNIFORM(11);
-    const i64 v12 = (i64)OKL_UNIFORM(12);
-    const okl_memory v13 = OKL_MEMORY(2);
-    const i32 v14 = OKL_DTYPE(2);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
-    OKL_PLACES(site0, 4);
-    OKL_EACH {
-        const i64 v15 = i64_add(v4, s4[j]);
-        const i64 v16 = i64_add(v3, s5[j]);
-        const i32 v17 = s1[j] != (-f32_from_bits(0x7f800000u));
-        const i64 v18 = i64_mul(v16, v0);
-        const i64 v19 = i64_add(v2, s6[j]);
-        const i64 v20 = i64_add(v18, v19);
-        const i64 v21 = i64_add(v1, s7[j]);
-        const i32 v22 = (u64)v15 < (u64)v5;
-        const okl_offset v23 = (okl_offset)v15 * (okl_offset)v6;
-        const i32 v24 = (u64)v20 < (u64)v7;
-        const i32 v25 = v22 & v24;
-        const okl_offset v26 = (okl_offset)v20 * (okl_offset)v8 + v23;
-        const i32 v27 = (u64)v21 < (u64)v9;
-        const i32 v28 = v25 & v27;
-        const okl_offset v29 = (okl_offset)v21 * (okl_offset)v10 + v26;
-        const i32 v30 = (okl_offset)s8[j] < (okl_offset)v11;
-        const i32 v31 = v28 & v30;
-        const okl_offset v32 = (okl_offset)s8[j] * (okl_offset)v12 + v29;
-        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(v20, 0));
-        OKL_PLACE_AT(site0, 2, i64_sub(v21, 0));
-        OKL_PLACE_AT(site0, 3, i64_sub(s8[j], 0));
-        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(f32, r33, OKL_READ(f32, 2, v13, v14, v31, v32), site0, 0, 2, 4);
-        const f32 v34 = v17 ? r33 : 0.0f;
-        const f32 v35 = v34 * s3[j];
-        s24[j] = v35;
-    }
-}
 OKL_FN void okl__attention_grad_bf16__8_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    OKL_EACH {
-        s0[j] = s24[j];
-    }
-}
-OKL_FN void okl__attention_grad_bf16__8_adds(OKL_LANES *e) {
     f32 *const s1 = OKL_SLOT(f32, 1);
-    f32 *const s3 = OKL_SLOT(f32, 3);
-    i64 *const s4 = OKL_SLOT(i64, 4);
+    f32 *const s4 = OKL_SLOT(f32, 4);
     i64 *const s5 = OKL_SLOT(i64, 5);
     i64 *const s6 = OKL_SLOT(i64, 6);
     i64 *const s7 = OKL_SLOT(i64, 7);
     i64 *const s8 = OKL_SLOT(i64, 8);
-    f32 *const s24 = OKL_SLOT(f32, 24);
+    i64 *const s9 = OKL_SLOT(i64, 9);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
     const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
-    const i64 v11 = (i64)OKL_UNIFORM(11);
-    const i64 v12 = (i64)OKL_UNIFORM(12);
-    const okl_memory v13 = OKL_MEMORY(2);
-    const i32 v14 = OKL_DTYPE(2);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
-    OKL_PLACES(site0, 4);
+    const i32 v3 = OKL_DTYPE(7);
+    const i64 v4 = (i64)OKL_UNIFORM(3);
+    const i64 v5 = (i64)OKL_UNIFORM(4);
+    const i64 v6 = (i64)OKL_UNIFORM(5);
+    const i64 v7 = (i64)OKL_UNIFORM(6);
+    const i64 v8 = (i64)OKL_UNIFORM(7);
+    const i64 v9 = (i64)OKL_UNIFORM(8);
+    const i64 v10 = (i64)OKL_UNIFORM(9);
+    const i64 v11 = (i64)OKL_UNIFORM(10);
+    const i64 v12 = (i64)OKL_UNIFORM(11);
+    const i64 v13 = (i64)OKL_UNIFORM(12);
+    const i64 v14 = (i64)OKL_UNIFORM(13);
+    const i64 v15 = (i64)OKL_UNIFORM(14);
+    const i64 v16 = (i64)OKL_UNIFORM(15);
+    const i64 v17 = (i64)OKL_UNIFORM(16);
+    const i64 v18 = (i64)OKL_UNIFORM(17);
+    const i64 v19 = (i64)OKL_UNIFORM(18);
+    const i64 v20 = (i64)OKL_UNIFORM(19);
+    const i64 v21 = (i64)OKL_UNIFORM(20);
+    const i64 v22 = (i64)OKL_UNIFORM(21);
+    const i64 v23 = (i64)OKL_UNIFORM(22);
+    const i64 v24 = (i64)OKL_UNIFORM(23);
+    OKL_ARRAY(i32, a35, 0);
+    OKL_ARRAY(i32, a36, 4);
+    OKL_ARRAY(i32, a37, 8);
+    OKL_ARRAY(i32, a38, 12);
     OKL_EACH {
-        const i64 v15 = i64_add(v4, s4[j]);
-        const i64 v16 = i64_add(v3, s5[j]);
-        const i32 v17 = s1[j] != (-f32_from_bits(0x7f800000u));
-        const i64 v18 = i64_mul(v16, v0);
-        const i64 v19 = i64_add(v2, s6[j]);
-        const i64 v20 = i64_add(v18, v19);
-        const i64 v21 = i64_add(v1, s7[j]);
-        const i32 v22 = (u64)v15 < (u64)v5;
-        const okl_offset v23 = (okl_offset)v15 * (okl_offset)v6;
-        const i32 v24 = (u64)v20 < (u64)v7;
-        const i32 v25 = v22 & v24;
-        const okl_offset v26 = (okl_offset)v20 * (okl_offset)v8 + v23;
-        const i32 v27 = (u64)v21 < (u64)v9;
-        const i32 v28 = v25 & v27;
-        const okl_offset v29 = (okl_offset)v21 * (okl_offset)v10 + v26;
-        const i32 v30 = (okl_offset)s8[j] < (okl_offset)v11;
-        const i32 v31 = v28 & v30;
-        const okl_offset v32 = (okl_offset)s8[j] * (okl_offset)v12 + v29;
-        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(v20, 0));
-        OKL_PLACE_AT(site0, 2, i64_sub(v21, 0));
-        OKL_PLACE_AT(site0, 3, i64_sub(s8[j], 0));
-        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(f32, r33, OKL_READ(f32, 2, v13, v14, v31, v32), site0, 0, 2, 4);
-        const f32 v34 = v17 ? r33 : 0.0f;
-        const f32 v35 = f32_fma(v34, s3[j], s24[j]);
-        s24[j] = v35;
+        const i32 v25 = s9[j] < v6;
+        const i64 v26 = i64_sub(s9[j], (i64)0);
+        const i32 v27 = v26 >= (i64)0;
+        const i32 v28 = v26 < v0;
+        const i32 v29 = v27 & v28;
+        const i32 v30 = s1[j] != (-f32_from_bits(0x7f800000u));
+        const i64 v31 = i64_sub(s9[j], v6);
+        const i32 v32 = v31 >= (i64)0;
+        const i32 v33 = v31 < v1;
+        const i32 v34 = v32 & v33;
+        a35[j] = v25;
+        a36[j] = v29;
+        a37[j] = v30;
+        a38[j] = v34;
+    }
+    const i64 p44_axes[] = {v7, v8, v9, v10, v11, v12, v13, v14};
+    OKL_SITE(p44, 4, 16);
+    const i64 p46_axes[] = {v15, v16, v17, v18, v19, v20, v21, v22};
+    OKL_SITE(p46, 4, 48);
+    OKL_EACH_AIMED(0x3u) {
+        const i64 v39 = i64_add(v5, s5[j]);
+        const i64 v40 = i64_add(v4, s8[j]);
+        const i64 v41 = i64_mul(v2, s6[j]);
+        const i64 v42 = i64_add(v23, v41);
+        const i64 v43 = i64_add(v42, s7[j]);
+        p44[0 * OKL_N + j] = v39;
+        p44[1 * OKL_N + j] = v43;
+        p44[2 * OKL_N + j] = v40;
+        p44[3 * OKL_N + j] = s9[j];
+        const i64 v45 = i64_add(v24, s9[j]);
+        p46[0 * OKL_N + j] = v39;
+        p46[1 * OKL_N + j] = v43;
+        p46[2 * OKL_N + j] = v40;
+        p46[3 * OKL_N + j] = v45;
+    }
+    OKL_AIM(p44, 0, 2);
+    OKL_AIM(p46, 1, 3);
+    const i64 r47_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(f32, r47, 80, p44, 0, 2, 4, 0);
+    const i64 r48_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(f32, r48, 84, p46, 1, 3, 4, 0);
+    OKL_EACH {
+        const f32 v49 = a37[j] ? r47[j] : 0.0f;
+        const f32 v50 = a36[j] ? v49 : 0.0f;
+        const f32 v51 = r48[j] * s4[j];
+        const f32 v52 = a37[j] ? v51 : 0.0f;
+        const f32 v53 = f32_round_to(v52, v3);
+        const f32 v54 = a38[j] ? v53 : 0.0f;
+        const f32 v55 = a35[j] ? v50 : v54;
+        s0[j] = v55;
     }
 })
-OKL_PART(okl__attention_grad_bf16__8_terms0)
 OKL_PART(okl__attention_grad_bf16__8_map)
 static const char *okl__attention_grad_bf16__8_prepare(okl_facts *facts) {
     (void)facts;
@@ -7274,7 +7325,7 @@ static const char *okl__attention_grad_bf16__8_prepare(okl_facts *facts) {
     const i64 v23 = i64_max(v22, (i64)0);
     const i64 v24 = i64_add(v8, v11);
     const i64 v25 = i64_mul((i64)3, v23);
-    const f32 v26 = f32_highest(facts->dtypes[6]);
+    const f32 v26 = f32_highest(facts->dtypes[7]);
     const i32 v27 = v26 < 3.39999995e+38f;
     const i64 v28 = v27 ? (i64)2 : (i64)4;
     const i64 v29 = i64_mul(v25, v28);
@@ -7286,109 +7337,442 @@ static const char *okl__attention_grad_bf16__8_prepare(okl_facts *facts) {
     const i64 v35 = i64_add((i64)1, v6);
     const i64 v36 = i64_max(v35, v35);
     const i64 v37 = v0 ? v36 : v4;
-    const i64 v38 = i64_div(v23, (i64)2);
-    const i32 v39 = v37 < v38;
-    const i64 v40 = v39 ? (i64)1024 : v5;
-    const i64 v41 = i64_div(v13, v34);
-    const i64 v42 = i64_min(v41, v40);
-    const i64 v43 = i64_max(v42, (i64)1);
-    const i32 v44 = v5 > (i64)0;
-    const i64 v45 = i64_sub(v5, (i64)1);
-    const i64 v46 = i64_div(v45, v43);
-    const i64 v47 = i64_add(v46, (i64)1);
-    const i64 v48 = v44 ? v47 : (i64)0;
-    const i64 v49 = i64_div(v45, v48);
+    const i64 v38 = i64_div(v23, (i64)4);
+    const i64 v39 = i64_max(v38, (i64)256);
+    const i64 v40 = i64_min(v39, (i64)1024);
+    const i64 v41 = i64_div(v23, (i64)2);
+    const i32 v42 = v37 < v41;
+    const i64 v43 = v42 ? v40 : v5;
+    const i64 v44 = i64_div(v13, v34);
+    const i64 v45 = i64_min(v44, v43);
+    const i64 v46 = i64_max(v45, (i64)1);
+    const i32 v47 = v5 > (i64)0;
+    const i64 v48 = i64_sub(v5, (i64)1);
+    const i64 v49 = i64_div(v48, v46);
     const i64 v50 = i64_add(v49, (i64)1);
-    const i64 v51 = v44 ? v50 : (i64)0;
-    const i64 v52 = i64_rem(v12, v48);
-    const i64 v53 = i64_div(v12, v48);
-    const i64 v54 = i64_sub(v48, (i64)1);
-    const i64 v55 = i64_sub(v54, v52);
-    const i64 v56 = i64_mul(v55, v51);
-    const i64 v57 = i64_mul(v34, v51);
-    const i64 v58 = i64_max(v18, (i64)0);
-    const i64 v59 = i64_div(v13, v57);
-    const i64 v60 = i64_min(v59, v59);
-    const i64 v61 = i64_max(v60, (i64)1);
-    const i32 v62 = v58 > (i64)0;
-    const i64 v63 = i64_sub(v58, (i64)1);
-    const i64 v64 = i64_div(v63, v61);
-    const i64 v65 = i64_add(v64, (i64)1);
-    const i64 v66 = v62 ? v65 : (i64)0;
-    const i64 v67 = i64_div(v63, v66);
+    const i64 v51 = v47 ? v50 : (i64)0;
+    const i64 v52 = i64_div(v48, v51);
+    const i64 v53 = i64_add(v52, (i64)1);
+    const i64 v54 = v47 ? v53 : (i64)0;
+    const i64 v55 = i64_rem(v12, v51);
+    const i64 v56 = i64_div(v12, v51);
+    const i64 v57 = i64_sub(v51, (i64)1);
+    const i64 v58 = i64_sub(v57, v55);
+    const i64 v59 = i64_mul(v58, v54);
+    const i64 v60 = i64_mul(v34, v54);
+    const i64 v61 = i64_max(v18, (i64)0);
+    const i64 v62 = i64_div(v13, v60);
+    const i64 v63 = i64_min(v62, v62);
+    const i64 v64 = i64_max(v63, (i64)1);
+    const i32 v65 = v61 > (i64)0;
+    const i64 v66 = i64_sub(v61, (i64)1);
+    const i64 v67 = i64_div(v66, v64);
     const i64 v68 = i64_add(v67, (i64)1);
-    const i64 v69 = v62 ? v68 : (i64)0;
-    const i64 v70 = i64_rem(v53, v66);
-    const i64 v71 = i64_div(v53, v66);
-    const i64 v72 = i64_mul(v70, v69);
-    const i64 v73 = i64_mul(v57, v69);
-    const i64 v74 = i64_mul((i64)2, v23);
-    const i64 v75 = i64_mul(v74, v24);
-    const i64 v76 = i64_mul(v75, (i64)4);
-    const i64 v77 = i64_add(v73, v76);
-    const i64 v78 = i64_max(v77, (i64)1);
-    const i64 v79 = i64_max(v21, (i64)0);
-    const i64 v80 = i64_div(v13, v78);
-    const i64 v81 = i64_min(v80, v80);
-    const i64 v82 = i64_max(v81, (i64)1);
-    const i32 v83 = v79 > (i64)0;
-    const i64 v84 = i64_sub(v79, (i64)1);
-    const i64 v85 = i64_div(v84, v82);
-    const i64 v86 = i64_add(v85, (i64)1);
-    const i64 v87 = v83 ? v86 : (i64)0;
-    const i64 v88 = i64_div(v84, v87);
+    const i64 v69 = v65 ? v68 : (i64)0;
+    const i64 v70 = i64_div(v66, v69);
+    const i64 v71 = i64_add(v70, (i64)1);
+    const i64 v72 = v65 ? v71 : (i64)0;
+    const i64 v73 = i64_rem(v56, v69);
+    const i64 v74 = i64_div(v56, v69);
+    const i64 v75 = i64_mul(v73, v72);
+    const i64 v76 = i64_mul(v60, v72);
+    const i64 v77 = i64_mul((i64)2, v23);
+    const i64 v78 = i64_mul(v77, v24);
+    const i64 v79 = i64_mul(v78, (i64)4);
+    const i64 v80 = i64_add(v76, v79);
+    const i64 v81 = i64_max(v80, (i64)1);
+    const i64 v82 = i64_max(v21, (i64)0);
+    const i64 v83 = i64_div(v13, v81);
+    const i64 v84 = i64_min(v83, v83);
+    const i64 v85 = i64_max(v84, (i64)1);
+    const i32 v86 = v82 > (i64)0;
+    const i64 v87 = i64_sub(v82, (i64)1);
+    const i64 v88 = i64_div(v87, v85);
     const i64 v89 = i64_add(v88, (i64)1);
-    const i64 v90 = v83 ? v89 : (i64)0;
-    const i64 v91 = i64_rem(v71, v87);
-    const i64 v92 = i64_div(v71, v87);
-    const i64 v93 = i64_mul(v91, v90);
-    const i64 v94 = i64_mul(v78, v90);
-    const i64 v95 = i64_div(v13, v94);
-    const i64 v96 = i64_min(v95, v95);
-    const i64 v97 = i64_max(v96, (i64)1);
-    const i32 v98 = v10 > (i64)0;
-    const i64 v99 = i64_sub(v10, (i64)1);
-    const i64 v100 = i64_div(v99, v97);
-    const i64 v101 = i64_add(v100, (i64)1);
-    const i64 v102 = v98 ? v101 : (i64)0;
-    const i64 v103 = i64_div(v99, v102);
+    const i64 v90 = v86 ? v89 : (i64)0;
+    const i64 v91 = i64_div(v87, v90);
+    const i64 v92 = i64_add(v91, (i64)1);
+    const i64 v93 = v86 ? v92 : (i64)0;
+    const i64 v94 = i64_rem(v74, v90);
+    const i64 v95 = i64_div(v74, v90);
+    const i64 v96 = i64_mul(v94, v93);
+    const i64 v97 = i64_mul(v81, v93);
+    const i64 v98 = i64_div(v13, v97);
+    const i64 v99 = i64_min(v98, v98);
+    const i64 v100 = i64_max(v99, (i64)1);
+    const i32 v101 = v10 > (i64)0;
+    const i64 v102 = i64_sub(v10, (i64)1);
+    const i64 v103 = i64_div(v102, v100);
     const i64 v104 = i64_add(v103, (i64)1);
-    const i64 v105 = v98 ? v104 : (i64)0;
-    const i64 v106 = i64_rem(v92, v102);
-    const i64 v107 = i64_mul(v106, v105);
-    const i64 v108 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v109 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v110 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v111 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v112 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v113 = okl__stride(facts->placed[2], (i64)2);
-    const i64 v114 = okl__shape(facts->placed[2], (i64)3);
-    const i64 v115 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v105 = v101 ? v104 : (i64)0;
+    const i64 v106 = i64_div(v102, v105);
+    const i64 v107 = i64_add(v106, (i64)1);
+    const i64 v108 = v101 ? v107 : (i64)0;
+    const i64 v109 = i64_rem(v95, v105);
+    const i64 v110 = i64_mul(v109, v108);
+    const i64 v111 = i64_add(v8, (i64)15);
+    const i64 v112 = i64_div(v111, (i64)16);
+    const i64 v113 = i64_mul(v112, (i64)16);
+    const i64 v114 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v115 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v116 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v117 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v118 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v119 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v120 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v121 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v122 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v123 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v124 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v125 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v126 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v127 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v128 = okl__shape(facts->placed[3], (i64)3);
+    const i64 v129 = okl__stride(facts->placed[3], (i64)3);
+    const i64 v130 = i64_mul(v18, v96);
+    const i64 v131 = i64_add(v75, v130);
+    const i64 v132 = i64_mul((i64)-1, v113);
+    facts->axes[0] = (i64)0;
+    facts->axes[1] = (i64)1;
+    facts->axes[2] = (i64)2;
+    facts->axes[3] = (i64)3;
+    facts->axes[4] = (i64)4;
+    facts->uniforms[0] = (u64)v8;
+    facts->uniforms[1] = (u64)v11;
+    facts->uniforms[2] = (u64)v18;
+    facts->uniforms[3] = (u64)v59;
+    facts->uniforms[4] = (u64)v110;
+    facts->uniforms[5] = (u64)v113;
+    facts->uniforms[6] = (u64)v114;
+    facts->uniforms[7] = (u64)v115;
+    facts->uniforms[8] = (u64)v116;
+    facts->uniforms[9] = (u64)v117;
+    facts->uniforms[10] = (u64)v118;
+    facts->uniforms[11] = (u64)v119;
+    facts->uniforms[12] = (u64)v120;
+    facts->uniforms[13] = (u64)v121;
+    facts->uniforms[14] = (u64)v122;
+    facts->uniforms[15] = (u64)v123;
+    facts->uniforms[16] = (u64)v124;
+    facts->uniforms[17] = (u64)v125;
+    facts->uniforms[18] = (u64)v126;
+    facts->uniforms[19] = (u64)v127;
+    facts->uniforms[20] = (u64)v128;
+    facts->uniforms[21] = (u64)v129;
+    facts->uniforms[22] = (u64)v131;
+    facts->uniforms[23] = (u64)v132;
+    return NULL;
+}
+static const okl_code okl__attention_grad_bf16__8_code = {
+    0x07510844e12f7e20u, "okl__attention_grad_bf16__8", okl__attention_grad_bf16__8_text,
+    .prepare = okl__attention_grad_bf16__8_prepare,
+    .dtype_count = 8,
+    .index_count = 5,
+    .uniform_count = 24,
+    .subscripted = 0xc,
+    .ranks = {[2] = 4, [3] = 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_WINDOW,
+         .walked = 0x3f3,
+         .map = {OKL_CLONES(okl__attention_grad_bf16__8_map), 0x3f3, 30},
+         .window = &(const okl_window){16, 2, 0, 88, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 4, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_ADD, 0, 1, 0},
+            {OKL_TERM_UNIFORM, 2, 0, 0},
+            {OKL_TERM_SLOT, 6, 0, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},
+            {OKL_TERM_MUL, 3, 4, 0},
+            {OKL_TERM_UNIFORM, 22, 0, 0},
+            {OKL_TERM_ADD, 7, 6, 0},
+            {OKL_TERM_ADD, 8, 5, 0},
+            {OKL_TERM_UNIFORM, 3, 0, 0},
+            {OKL_TERM_SLOT, 8, 0, 0},
+            {OKL_TERM_ADD, 10, 11, 0},
+            {OKL_TERM_SLOT, 9, 0, 0},
+            {OKL_TERM_UNIFORM, 23, 0, 0},
+            {OKL_TERM_ADD, 14, 13, 0},}, (const okl_site[]){
+            {2, 1, 0x0, (const okl_site_axis[]){{2, 0x20, 0, 0, 0, 0, 0x0}, {9, 0xc0, 0, 0, 0, 0, 0x0}, {12, 0x100, 0, 0, 0, 0, 0x0}, {13, 0x200, 0, 0, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{2, 0x20, 0, 0, 0, 0, 0x0}, {9, 0xc0, 0, 0, 0, 0, 0x0}, {12, 0x100, 0, 0, 0, 0, 0x0}, {15, 0x200, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+};
+
+OKL_CODE(okl__attention_grad_bf16__9,
+OKL_FN void okl__attention_grad_bf16__9_terms0(OKL_LANES *e) {
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s3 = OKL_SLOT(f32, 3);
+    f32 *const s4 = OKL_SLOT(f32, 4);
+    i64 *const s5 = OKL_SLOT(i64, 5);
+    i64 *const s6 = OKL_SLOT(i64, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    i64 *const s8 = OKL_SLOT(i64, 8);
+    i64 *const s9 = OKL_SLOT(i64, 9);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i32 v1 = OKL_DTYPE(7);
+    const i64 v2 = (i64)OKL_UNIFORM(1);
+    const i64 v3 = (i64)OKL_UNIFORM(2);
+    const i64 v4 = (i64)OKL_UNIFORM(3);
+    const i64 v5 = (i64)OKL_UNIFORM(4);
+    const i64 v6 = (i64)OKL_UNIFORM(5);
+    const i64 v7 = (i64)OKL_UNIFORM(6);
+    const i64 v8 = (i64)OKL_UNIFORM(7);
+    const i64 v9 = (i64)OKL_UNIFORM(8);
+    const i64 v10 = (i64)OKL_UNIFORM(9);
+    const i64 v11 = (i64)OKL_UNIFORM(10);
+    const i64 v12 = (i64)OKL_UNIFORM(11);
+    const i64 v13 = (i64)OKL_UNIFORM(12);
+    const okl_memory v14 = OKL_MEMORY(2);
+    const i32 v15 = OKL_DTYPE(2);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
+    OKL_PLACES(site0, 4);
+    OKL_EACH {
+        const i64 v16 = i64_add(v5, s5[j]);
+        const i64 v17 = i64_add(v4, s6[j]);
+        const i64 v18 = i64_mul(v17, v0);
+        const i64 v19 = i64_add(v3, s7[j]);
+        const i64 v20 = i64_add(v18, v19);
+        const i64 v21 = i64_add(v2, s8[j]);
+        const i32 v22 = s1[j] != (-f32_from_bits(0x7f800000u));
+        const i32 v23 = (u64)v16 < (u64)v6;
+        const okl_offset v24 = (okl_offset)v16 * (okl_offset)v7;
+        const i32 v25 = (u64)v20 < (u64)v8;
+        const i32 v26 = v23 & v25;
+        const okl_offset v27 = (okl_offset)v20 * (okl_offset)v9 + v24;
+        const i32 v28 = (u64)v21 < (u64)v10;
+        const i32 v29 = v26 & v28;
+        const okl_offset v30 = (okl_offset)v21 * (okl_offset)v11 + v27;
+        const i32 v31 = (okl_offset)s9[j] < (okl_offset)v12;
+        const i32 v32 = v29 & v31;
+        const okl_offset v33 = (okl_offset)s9[j] * (okl_offset)v13 + v30;
+        OKL_PLACE_AT(site0, 0, i64_sub(v16, 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(v20, 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v21, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(s9[j], 0));
+        const i64 r34_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f32, r34, OKL_READ(f32, 2, v14, v15, v32, v33), site0, 0, 2, 4);
+        const f32 v35 = r34 * s3[j];
+        const f32 v36 = v22 ? v35 : 0.0f;
+        const f32 v37 = f32_round_to(v36, v1);
+        const f32 v38 = v37 * s4[j];
+        s24[j] = v38;
+    }
+}
+OKL_FN void okl__attention_grad_bf16__9_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    OKL_EACH {
+        s0[j] = s24[j];
+    }
+}
+OKL_FN void okl__attention_grad_bf16__9_adds(OKL_LANES *e) {
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s3 = OKL_SLOT(f32, 3);
+    f32 *const s4 = OKL_SLOT(f32, 4);
+    i64 *const s5 = OKL_SLOT(i64, 5);
+    i64 *const s6 = OKL_SLOT(i64, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    i64 *const s8 = OKL_SLOT(i64, 8);
+    i64 *const s9 = OKL_SLOT(i64, 9);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i32 v1 = OKL_DTYPE(7);
+    const i64 v2 = (i64)OKL_UNIFORM(1);
+    const i64 v3 = (i64)OKL_UNIFORM(2);
+    const i64 v4 = (i64)OKL_UNIFORM(3);
+    const i64 v5 = (i64)OKL_UNIFORM(4);
+    const i64 v6 = (i64)OKL_UNIFORM(5);
+    const i64 v7 = (i64)OKL_UNIFORM(6);
+    const i64 v8 = (i64)OKL_UNIFORM(7);
+    const i64 v9 = (i64)OKL_UNIFORM(8);
+    const i64 v10 = (i64)OKL_UNIFORM(9);
+    const i64 v11 = (i64)OKL_UNIFORM(10);
+    const i64 v12 = (i64)OKL_UNIFORM(11);
+    const i64 v13 = (i64)OKL_UNIFORM(12);
+    const okl_memory v14 = OKL_MEMORY(2);
+    const i32 v15 = OKL_DTYPE(2);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
+    OKL_PLACES(site0, 4);
+    OKL_EACH {
+        const i64 v16 = i64_add(v5, s5[j]);
+        const i64 v17 = i64_add(v4, s6[j]);
+        const i64 v18 = i64_mul(v17, v0);
+        const i64 v19 = i64_add(v3, s7[j]);
+        const i64 v20 = i64_add(v18, v19);
+        const i64 v21 = i64_add(v2, s8[j]);
+        const i32 v22 = s1[j] != (-f32_from_bits(0x7f800000u));
+        const i32 v23 = (u64)v16 < (u64)v6;
+        const okl_offset v24 = (okl_offset)v16 * (okl_offset)v7;
+        const i32 v25 = (u64)v20 < (u64)v8;
+        const i32 v26 = v23 & v25;
+        const okl_offset v27 = (okl_offset)v20 * (okl_offset)v9 + v24;
+        const i32 v28 = (u64)v21 < (u64)v10;
+        const i32 v29 = v26 & v28;
+        const okl_offset v30 = (okl_offset)v21 * (okl_offset)v11 + v27;
+        const i32 v31 = (okl_offset)s9[j] < (okl_offset)v12;
+        const i32 v32 = v29 & v31;
+        const okl_offset v33 = (okl_offset)s9[j] * (okl_offset)v13 + v30;
+        OKL_PLACE_AT(site0, 0, i64_sub(v16, 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(v20, 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v21, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(s9[j], 0));
+        const i64 r34_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f32, r34, OKL_READ(f32, 2, v14, v15, v32, v33), site0, 0, 2, 4);
+        const f32 v35 = r34 * s3[j];
+        const f32 v36 = v22 ? v35 : 0.0f;
+        const f32 v37 = f32_round_to(v36, v1);
+        const f32 v38 = f32_fma(v37, s4[j], s24[j]);
+        s24[j] = v38;
+    }
+})
+OKL_PART(okl__attention_grad_bf16__9_terms0)
+OKL_PART(okl__attention_grad_bf16__9_map)
+static const char *okl__attention_grad_bf16__9_prepare(okl_facts *facts) {
+    (void)facts;
+    const i32 v0 = (i32)facts->scalars[1].as.i;
+    const i64 v1 = okl__shape(facts->given[3], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)1);
+    const i64 v3 = i64_div(v1, v2);
+    const i64 v4 = okl__shape(facts->given[4], (i64)2);
+    const i64 v5 = okl__shape(facts->given[3], (i64)2);
+    const i64 v6 = i64_sub(v4, v5);
+    const i64 v7 = okl__shape(facts->given[5], (i64)2);
+    const i64 v8 = okl__shape(facts->given[3], (i64)3);
+    const i64 v9 = i64_min(v4, v7);
+    const i64 v10 = okl__shape(facts->given[3], (i64)0);
+    const i64 v11 = okl__shape(facts->given[5], (i64)3);
+    const i64 v12 = facts->round;
+    const i64 v13 = facts->round_bytes;
+    const i64 v14 = i64_abs(v3);
+    const i32 v15 = v14 > (i64)0;
+    const i32 v16 = v14 < v1;
+    const i32 v17 = v15 & v16;
+    const i64 v18 = v17 ? v14 : v1;
+    const i64 v19 = i64_add(v1, v18);
+    const i64 v20 = i64_sub(v19, (i64)1);
+    const i64 v21 = i64_div(v20, v18);
+    const i64 v22 = i64_min(v9, v9);
+    const i64 v23 = i64_max(v22, (i64)0);
+    const i64 v24 = i64_add(v8, v11);
+    const i64 v25 = i64_mul((i64)3, v23);
+    const f32 v26 = f32_highest(facts->dtypes[7]);
+    const i32 v27 = v26 < 3.39999995e+38f;
+    const i64 v28 = v27 ? (i64)2 : (i64)4;
+    const i64 v29 = i64_mul(v25, v28);
+    const i64 v30 = i64_mul((i64)2, v24);
+    const i64 v31 = i64_mul(v30, (i64)4);
+    const i64 v32 = i64_add(v29, v31);
+    const i64 v33 = i64_add((i64)1, v32);
+    const i64 v34 = i64_max(v33, (i64)1);
+    const i64 v35 = i64_add((i64)1, v6);
+    const i64 v36 = i64_max(v35, v35);
+    const i64 v37 = v0 ? v36 : v4;
+    const i64 v38 = i64_div(v23, (i64)4);
+    const i64 v39 = i64_max(v38, (i64)256);
+    const i64 v40 = i64_min(v39, (i64)1024);
+    const i64 v41 = i64_div(v23, (i64)2);
+    const i32 v42 = v37 < v41;
+    const i64 v43 = v42 ? v40 : v5;
+    const i64 v44 = i64_div(v13, v34);
+    const i64 v45 = i64_min(v44, v43);
+    const i64 v46 = i64_max(v45, (i64)1);
+    const i32 v47 = v5 > (i64)0;
+    const i64 v48 = i64_sub(v5, (i64)1);
+    const i64 v49 = i64_div(v48, v46);
+    const i64 v50 = i64_add(v49, (i64)1);
+    const i64 v51 = v47 ? v50 : (i64)0;
+    const i64 v52 = i64_div(v48, v51);
+    const i64 v53 = i64_add(v52, (i64)1);
+    const i64 v54 = v47 ? v53 : (i64)0;
+    const i64 v55 = i64_rem(v12, v51);
+    const i64 v56 = i64_div(v12, v51);
+    const i64 v57 = i64_sub(v51, (i64)1);
+    const i64 v58 = i64_sub(v57, v55);
+    const i64 v59 = i64_mul(v58, v54);
+    const i64 v60 = i64_mul(v34, v54);
+    const i64 v61 = i64_max(v18, (i64)0);
+    const i64 v62 = i64_div(v13, v60);
+    const i64 v63 = i64_min(v62, v62);
+    const i64 v64 = i64_max(v63, (i64)1);
+    const i32 v65 = v61 > (i64)0;
+    const i64 v66 = i64_sub(v61, (i64)1);
+    const i64 v67 = i64_div(v66, v64);
+    const i64 v68 = i64_add(v67, (i64)1);
+    const i64 v69 = v65 ? v68 : (i64)0;
+    const i64 v70 = i64_div(v66, v69);
+    const i64 v71 = i64_add(v70, (i64)1);
+    const i64 v72 = v65 ? v71 : (i64)0;
+    const i64 v73 = i64_rem(v56, v69);
+    const i64 v74 = i64_div(v56, v69);
+    const i64 v75 = i64_mul(v73, v72);
+    const i64 v76 = i64_mul(v60, v72);
+    const i64 v77 = i64_mul((i64)2, v23);
+    const i64 v78 = i64_mul(v77, v24);
+    const i64 v79 = i64_mul(v78, (i64)4);
+    const i64 v80 = i64_add(v76, v79);
+    const i64 v81 = i64_max(v80, (i64)1);
+    const i64 v82 = i64_max(v21, (i64)0);
+    const i64 v83 = i64_div(v13, v81);
+    const i64 v84 = i64_min(v83, v83);
+    const i64 v85 = i64_max(v84, (i64)1);
+    const i32 v86 = v82 > (i64)0;
+    const i64 v87 = i64_sub(v82, (i64)1);
+    const i64 v88 = i64_div(v87, v85);
+    const i64 v89 = i64_add(v88, (i64)1);
+    const i64 v90 = v86 ? v89 : (i64)0;
+    const i64 v91 = i64_div(v87, v90);
+    const i64 v92 = i64_add(v91, (i64)1);
+    const i64 v93 = v86 ? v92 : (i64)0;
+    const i64 v94 = i64_rem(v74, v90);
+    const i64 v95 = i64_div(v74, v90);
+    const i64 v96 = i64_mul(v94, v93);
+    const i64 v97 = i64_mul(v81, v93);
+    const i64 v98 = i64_div(v13, v97);
+    const i64 v99 = i64_min(v98, v98);
+    const i64 v100 = i64_max(v99, (i64)1);
+    const i32 v101 = v10 > (i64)0;
+    const i64 v102 = i64_sub(v10, (i64)1);
+    const i64 v103 = i64_div(v102, v100);
+    const i64 v104 = i64_add(v103, (i64)1);
+    const i64 v105 = v101 ? v104 : (i64)0;
+    const i64 v106 = i64_div(v102, v105);
+    const i64 v107 = i64_add(v106, (i64)1);
+    const i64 v108 = v101 ? v107 : (i64)0;
+    const i64 v109 = i64_rem(v95, v105);
+    const i64 v110 = i64_mul(v109, v108);
+    const i64 v111 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v112 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v113 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v114 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v115 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v116 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v117 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v118 = okl__stride(facts->placed[2], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
     facts->axes[4] = (i64)4;
     facts->uniforms[0] = (u64)v18;
-    facts->uniforms[1] = (u64)v56;
-    facts->uniforms[2] = (u64)v72;
-    facts->uniforms[3] = (u64)v93;
-    facts->uniforms[4] = (u64)v107;
-    facts->uniforms[5] = (u64)v108;
-    facts->uniforms[6] = (u64)v109;
-    facts->uniforms[7] = (u64)v110;
-    facts->uniforms[8] = (u64)v111;
-    facts->uniforms[9] = (u64)v112;
-    facts->uniforms[10] = (u64)v113;
-    facts->uniforms[11] = (u64)v114;
-    facts->uniforms[12] = (u64)v115;
+    facts->uniforms[1] = (u64)v59;
+    facts->uniforms[2] = (u64)v75;
+    facts->uniforms[3] = (u64)v96;
+    facts->uniforms[4] = (u64)v110;
+    facts->uniforms[5] = (u64)v111;
+    facts->uniforms[6] = (u64)v112;
+    facts->uniforms[7] = (u64)v113;
+    facts->uniforms[8] = (u64)v114;
+    facts->uniforms[9] = (u64)v115;
+    facts->uniforms[10] = (u64)v116;
+    facts->uniforms[11] = (u64)v117;
+    facts->uniforms[12] = (u64)v118;
     return NULL;
 }
-static const okl_code okl__attention_grad_bf16__8_code = {
-    0x3f9952d26fbb5865u, "okl__attention_grad_bf16__8", okl__attention_grad_bf16__8_text,
-    .prepare = okl__attention_grad_bf16__8_prepare,
+static const okl_code okl__attention_grad_bf16__9_code = {
+    0x6f21c840950492dbu, "okl__attention_grad_bf16__9", okl__attention_grad_bf16__9_text,
+    .prepare = okl__attention_grad_bf16__9_prepare,
     .flags = OKL_CODE_PER_ROW,
-    .dtype_count = 7,
+    .dtype_count = 8,
     .index_count = 5,
     .uniform_count = 13,
     .subscripted = 0x4,
@@ -7396,33 +7780,33 @@ static const okl_code okl__attention_grad_bf16__8_code = {
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_ROWS,
-         .walked = 0x1fb,
-         .map = {OKL_CLONES(okl__attention_grad_bf16__8_map), 0x1, 0},
+         .walked = 0x3fb,
+         .map = {OKL_CLONES(okl__attention_grad_bf16__9_map), 0x1, 0},
          .stage_count = 1,
          .row_slot_count = 1,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__attention_grad_bf16__8_terms0), 0x1fa, 23}},},
+            {.terms = {OKL_CLONES(okl__attention_grad_bf16__9_terms0), 0x3fa, 26}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_ADD, OKL_F32, 0},},
          .traits = OKL_STEP_ADDS,
          .window = &(const okl_window){16, 1, 0, 0, (const okl_term[]){
             {OKL_TERM_UNIFORM, 4, 0, 0},
-            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_ADD, 0, 1, 0},
             {OKL_TERM_UNIFORM, 0, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_UNIFORM, 3, 0, 0},
-            {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_SLOT, 6, 0, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},
             {OKL_TERM_ADD, 5, 6, 0},
             {OKL_TERM_MUL, 8, 3, 0},
             {OKL_TERM_ADD, 4, 7, 0},
             {OKL_TERM_ADD, 9, 10, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
-            {OKL_TERM_SLOT, 7, 0, 0},
+            {OKL_TERM_SLOT, 8, 0, 0},
             {OKL_TERM_ADD, 12, 13, 0},
-            {OKL_TERM_SLOT, 8, 0, 0},}, (const okl_site[]){
-            {2, 1, 0x0, (const okl_site_axis[]){{2, 0x10, 0, 0, 0, 0, 0x0}, {11, 0x60, 0, 0, 0, 0, 0x0}, {14, 0x80, 0, 0, 0, 0, 0x0}, {15, 0x100, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+            {OKL_TERM_SLOT, 9, 0, 0},}, (const okl_site[]){
+            {2, 1, 0x0, (const okl_site_axis[]){{2, 0x20, 0, 0, 0, 0, 0x0}, {11, 0xc0, 0, 0, 0, 0, 0x0}, {14, 0x100, 0, 0, 0, 0, 0x0}, {15, 0x200, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 OKL_CODE(okl__attention_grad_bf16__10,
@@ -7433,9 +7817,8 @@ OKL_FN void okl__attention_grad_bf16__10_map(OKL_LANES *e) {
     f32 *const s3 = OKL_SLOT(f32, 3);
     f32 *const s5 = OKL_SLOT(f32, 5);
     f32 *const s6 = OKL_SLOT(f32, 6);
-    f32 *const s7 = OKL_SLOT(f32, 7);
+    i64 *const s7 = OKL_SLOT(i64, 7);
     i64 *const s8 = OKL_SLOT(i64, 8);
-    i64 *const s9 = OKL_SLOT(i64, 9);
     const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
     const i32 v1 = (i32)OKL_UNIFORM(1);
     const i64 v2 = (i64)OKL_UNIFORM(2);
@@ -7443,28 +7826,27 @@ OKL_FN void okl__attention_grad_bf16__10_map(OKL_LANES *e) {
     const i64 v4 = (i64)OKL_UNIFORM(4);
     const i64 v5 = (i64)OKL_UNIFORM(5);
     OKL_EACH {
-        const i64 v6 = i64_add(v5, s8[j]);
+        const i64 v6 = i64_add(v5, s7[j]);
         const i64 v7 = i64_add(v3, v6);
         const i64 v8 = i64_add(v7, (i64)1);
         const i64 v9 = v1 ? v8 : v2;
         const i64 v10 = i64_min(v9, v4);
         const i64 v11 = i64_max(v10, (i64)0);
-        const i32 v12 = s9[j] < v11;
+        const i32 v12 = s8[j] < v11;
         const i32 v13 = s5[j] != (-f32_from_bits(0x7f800000u));
         const i32 v14 = v12 & v13;
         const f32 v15 = v0 * s2[j];
         const i32 v16 = v15 != (-f32_from_bits(0x7f800000u));
         const i32 v17 = v14 & v16;
         const f32 v18 = v15 - s5[j];
-        const f32 v19 = v18 - s6[j];
-        const f32 v20 = f32_min(v19, 0.0f);
-        const f32 v21 = f32_exp(v20);
-        const f32 v22 = s3[j] - s7[j];
-        const f32 v23 = v21 * v22;
-        const f32 v24 = v17 ? v23 : 0.0f;
-        const f32 v25 = v17 ? v21 : 0.0f;
-        s0[j] = v24;
-        s1[j] = v25;
+        const f32 v19 = f32_min(v18, 0.0f);
+        const f32 v20 = f32_exp(v19);
+        const f32 v21 = s3[j] - s6[j];
+        const f32 v22 = v20 * v21;
+        const f32 v23 = v17 ? v22 : 0.0f;
+        const f32 v24 = v17 ? v20 : 0.0f;
+        s0[j] = v23;
+        s1[j] = v24;
     }
 })
 OKL_PART(okl__attention_grad_bf16__10_map)
@@ -7750,7 +8132,7 @@ static const char *okl__attention_grad_bf16__10_prepare(okl_facts *facts) {
     const i64 v12 = i64_max(v11, (i64)0);
     const i64 v13 = i64_add(v6, v8);
     const i64 v14 = i64_mul((i64)3, v12);
-    const f32 v15 = f32_highest(facts->dtypes[10]);
+    const f32 v15 = f32_highest(facts->dtypes[9]);
     const i32 v16 = v15 < 3.39999995e+38f;
     const i64 v17 = v16 ? (i64)2 : (i64)4;
     const i64 v18 = i64_mul(v14, v17);
@@ -7762,54 +8144,57 @@ static const char *okl__attention_grad_bf16__10_prepare(okl_facts *facts) {
     const i64 v24 = i64_add((i64)1, v4);
     const i64 v25 = i64_max(v24, v24);
     const i64 v26 = v1 ? v25 : v2;
-    const i64 v27 = i64_div(v12, (i64)2);
-    const i32 v28 = v26 < v27;
-    const i64 v29 = v28 ? (i64)1024 : v3;
-    const i64 v30 = i64_div(v10, v23);
-    const i64 v31 = i64_min(v30, v29);
-    const i64 v32 = i64_max(v31, (i64)1);
-    const i32 v33 = v3 > (i64)0;
-    const i64 v34 = i64_sub(v3, (i64)1);
-    const i64 v35 = i64_div(v34, v32);
-    const i64 v36 = i64_add(v35, (i64)1);
-    const i64 v37 = v33 ? v36 : (i64)0;
-    const i64 v38 = i64_div(v34, v37);
+    const i64 v27 = i64_div(v12, (i64)4);
+    const i64 v28 = i64_max(v27, (i64)256);
+    const i64 v29 = i64_min(v28, (i64)1024);
+    const i64 v30 = i64_div(v12, (i64)2);
+    const i32 v31 = v26 < v30;
+    const i64 v32 = v31 ? v29 : v3;
+    const i64 v33 = i64_div(v10, v23);
+    const i64 v34 = i64_min(v33, v32);
+    const i64 v35 = i64_max(v34, (i64)1);
+    const i32 v36 = v3 > (i64)0;
+    const i64 v37 = i64_sub(v3, (i64)1);
+    const i64 v38 = i64_div(v37, v35);
     const i64 v39 = i64_add(v38, (i64)1);
-    const i64 v40 = v33 ? v39 : (i64)0;
-    const i64 v41 = i64_rem(v9, v37);
-    const i64 v42 = i64_sub(v37, (i64)1);
-    const i64 v43 = i64_sub(v42, v41);
-    const i64 v44 = i64_mul(v43, v40);
-    const i64 v45 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v46 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v47 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v48 = okl__stride(facts->placed[2], (i64)1);
-    const i32 v49 = 1 & 1;
-    const i64 v50 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v51 = okl__stride(facts->placed[2], (i64)2);
-    const i32 v52 = v49 & 1;
-    const i64 v53 = okl__shape(facts->placed[2], (i64)3);
-    const i64 v54 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v40 = v36 ? v39 : (i64)0;
+    const i64 v41 = i64_div(v37, v40);
+    const i64 v42 = i64_add(v41, (i64)1);
+    const i64 v43 = v36 ? v42 : (i64)0;
+    const i64 v44 = i64_rem(v9, v40);
+    const i64 v45 = i64_sub(v40, (i64)1);
+    const i64 v46 = i64_sub(v45, v44);
+    const i64 v47 = i64_mul(v46, v43);
+    const i64 v48 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v49 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v50 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v51 = okl__stride(facts->placed[2], (i64)1);
+    const i32 v52 = 1 & 1;
+    const i64 v53 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v54 = okl__stride(facts->placed[2], (i64)2);
     const i32 v55 = v52 & 1;
-    const i64 v56 = okl__shape(facts->placed[2], (i64)4);
-    const i64 v57 = okl__stride(facts->placed[2], (i64)4);
+    const i64 v56 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v57 = okl__stride(facts->placed[2], (i64)3);
     const i32 v58 = v55 & 1;
-    const i64 v59 = okl__shape(facts->placed[3], (i64)0);
-    const i64 v60 = okl__stride(facts->placed[3], (i64)0);
-    const i64 v61 = okl__shape(facts->placed[3], (i64)1);
-    const i64 v62 = okl__stride(facts->placed[3], (i64)1);
-    const i64 v63 = okl__shape(facts->placed[3], (i64)2);
-    const i64 v64 = okl__stride(facts->placed[3], (i64)2);
-    const i64 v65 = okl__shape(facts->placed[3], (i64)3);
-    const i64 v66 = okl__stride(facts->placed[3], (i64)3);
-    const i64 v67 = okl__shape(facts->placed[4], (i64)0);
-    const i64 v68 = okl__stride(facts->placed[4], (i64)0);
-    const i64 v69 = okl__shape(facts->placed[4], (i64)1);
-    const i64 v70 = okl__stride(facts->placed[4], (i64)1);
-    const i64 v71 = okl__shape(facts->placed[4], (i64)2);
-    const i64 v72 = okl__stride(facts->placed[4], (i64)2);
-    const i64 v73 = okl__shape(facts->placed[4], (i64)3);
-    const i64 v74 = okl__stride(facts->placed[4], (i64)3);
+    const i64 v59 = okl__shape(facts->placed[2], (i64)4);
+    const i64 v60 = okl__stride(facts->placed[2], (i64)4);
+    const i32 v61 = v58 & 1;
+    const i64 v62 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v63 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v64 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v65 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v66 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v67 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v68 = okl__shape(facts->placed[3], (i64)3);
+    const i64 v69 = okl__stride(facts->placed[3], (i64)3);
+    const i64 v70 = okl__shape(facts->placed[4], (i64)0);
+    const i64 v71 = okl__stride(facts->placed[4], (i64)0);
+    const i64 v72 = okl__shape(facts->placed[4], (i64)1);
+    const i64 v73 = okl__stride(facts->placed[4], (i64)1);
+    const i64 v74 = okl__shape(facts->placed[4], (i64)2);
+    const i64 v75 = okl__stride(facts->placed[4], (i64)2);
+    const i64 v76 = okl__shape(facts->placed[4], (i64)3);
+    const i64 v77 = okl__stride(facts->placed[4], (i64)3);
     facts->axes[0] = (i64)3;
     facts->axes[1] = (i64)4;
     facts->uniforms[0] = f32_bits(v0);
@@ -7817,42 +8202,42 @@ static const char *okl__attention_grad_bf16__10_prepare(okl_facts *facts) {
     facts->uniforms[2] = (u64)v2;
     facts->uniforms[3] = (u64)v4;
     facts->uniforms[4] = (u64)v7;
-    facts->uniforms[5] = (u64)v44;
-    facts->uniforms[6] = (u64)v45;
-    facts->uniforms[7] = (u64)v46;
-    facts->uniforms[8] = (u64)v47;
-    facts->uniforms[9] = (u64)v48;
-    facts->uniforms[10] = (u64)v50;
-    facts->uniforms[11] = (u64)v51;
-    facts->uniforms[12] = (u64)v53;
-    facts->uniforms[13] = (u64)v54;
-    facts->uniforms[14] = (u64)v55;
-    facts->uniforms[15] = (u64)v56;
-    facts->uniforms[16] = (u64)v57;
-    facts->uniforms[17] = (u64)v58;
-    facts->uniforms[18] = (u64)v59;
-    facts->uniforms[19] = (u64)v60;
-    facts->uniforms[20] = (u64)v61;
-    facts->uniforms[21] = (u64)v62;
-    facts->uniforms[22] = (u64)v63;
-    facts->uniforms[23] = (u64)v64;
-    facts->uniforms[24] = (u64)v65;
-    facts->uniforms[25] = (u64)v66;
-    facts->uniforms[26] = (u64)v67;
-    facts->uniforms[27] = (u64)v68;
-    facts->uniforms[28] = (u64)v69;
-    facts->uniforms[29] = (u64)v70;
-    facts->uniforms[30] = (u64)v71;
-    facts->uniforms[31] = (u64)v72;
-    facts->uniforms[32] = (u64)v73;
-    facts->uniforms[33] = (u64)v74;
+    facts->uniforms[5] = (u64)v47;
+    facts->uniforms[6] = (u64)v48;
+    facts->uniforms[7] = (u64)v49;
+    facts->uniforms[8] = (u64)v50;
+    facts->uniforms[9] = (u64)v51;
+    facts->uniforms[10] = (u64)v53;
+    facts->uniforms[11] = (u64)v54;
+    facts->uniforms[12] = (u64)v56;
+    facts->uniforms[13] = (u64)v57;
+    facts->uniforms[14] = (u64)v58;
+    facts->uniforms[15] = (u64)v59;
+    facts->uniforms[16] = (u64)v60;
+    facts->uniforms[17] = (u64)v61;
+    facts->uniforms[18] = (u64)v62;
+    facts->uniforms[19] = (u64)v63;
+    facts->uniforms[20] = (u64)v64;
+    facts->uniforms[21] = (u64)v65;
+    facts->uniforms[22] = (u64)v66;
+    facts->uniforms[23] = (u64)v67;
+    facts->uniforms[24] = (u64)v68;
+    facts->uniforms[25] = (u64)v69;
+    facts->uniforms[26] = (u64)v70;
+    facts->uniforms[27] = (u64)v71;
+    facts->uniforms[28] = (u64)v72;
+    facts->uniforms[29] = (u64)v73;
+    facts->uniforms[30] = (u64)v74;
+    facts->uniforms[31] = (u64)v75;
+    facts->uniforms[32] = (u64)v76;
+    facts->uniforms[33] = (u64)v77;
     return NULL;
 }
 static const okl_code okl__attention_grad_bf16__10_code = {
-    0xfe89371444391cbfu, "okl__attention_grad_bf16__10", okl__attention_grad_bf16__10_text,
+    0xfd06a9a4f17b8435u, "okl__attention_grad_bf16__10", okl__attention_grad_bf16__10_text,
     .prepare = okl__attention_grad_bf16__10_prepare,
     .flags = OKL_CODE_PER_ROW,
-    .dtype_count = 11,
+    .dtype_count = 10,
     .index_count = 2,
     .uniform_count = 34,
     .subscripted = 0x1c,
@@ -7860,8 +8245,8 @@ static const okl_code okl__attention_grad_bf16__10_code = {
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_PRODUCT,
-         .walked = 0x3e3,
-         .map = {OKL_CLONES(okl__attention_grad_bf16__10_map), 0x3e3, 29},
+         .walked = 0x1e3,
+         .map = {OKL_CLONES(okl__attention_grad_bf16__10_map), 0x1e3, 28},
          .product = {2, 3, OKL_F32},
          .window = &(const okl_window){10, 6, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 0, 0, 0},
@@ -8136,91 +8521,94 @@ static const char *okl__attention_grad_bf16__13_prepare(okl_facts *facts) {
     const i64 v31 = i64_add((i64)1, v6);
     const i64 v32 = i64_max(v31, v31);
     const i64 v33 = v0 ? v32 : v4;
-    const i64 v34 = i64_div(v19, (i64)2);
-    const i32 v35 = v33 < v34;
-    const i64 v36 = v35 ? (i64)1024 : v5;
-    const i64 v37 = i64_div(v12, v30);
-    const i64 v38 = i64_min(v37, v36);
-    const i64 v39 = i64_max(v38, (i64)1);
-    const i32 v40 = v5 > (i64)0;
-    const i64 v41 = i64_sub(v5, (i64)1);
-    const i64 v42 = i64_div(v41, v39);
-    const i64 v43 = i64_add(v42, (i64)1);
-    const i64 v44 = v40 ? v43 : (i64)0;
-    const i64 v45 = i64_div(v41, v44);
+    const i64 v34 = i64_div(v19, (i64)4);
+    const i64 v35 = i64_max(v34, (i64)256);
+    const i64 v36 = i64_min(v35, (i64)1024);
+    const i64 v37 = i64_div(v19, (i64)2);
+    const i32 v38 = v33 < v37;
+    const i64 v39 = v38 ? v36 : v5;
+    const i64 v40 = i64_div(v12, v30);
+    const i64 v41 = i64_min(v40, v39);
+    const i64 v42 = i64_max(v41, (i64)1);
+    const i32 v43 = v5 > (i64)0;
+    const i64 v44 = i64_sub(v5, (i64)1);
+    const i64 v45 = i64_div(v44, v42);
     const i64 v46 = i64_add(v45, (i64)1);
-    const i64 v47 = v40 ? v46 : (i64)0;
-    const i64 v48 = i64_rem(v11, v44);
-    const i64 v49 = i64_div(v11, v44);
-    const i32 v50 = v48 == (i64)0;
-    const i64 v51 = i64_mul(v30, v47);
-    const i64 v52 = i64_max(v17, (i64)0);
-    const i64 v53 = i64_div(v12, v51);
-    const i64 v54 = i64_min(v53, v53);
-    const i64 v55 = i64_max(v54, (i64)1);
-    const i32 v56 = v52 > (i64)0;
-    const i64 v57 = i64_sub(v52, (i64)1);
-    const i64 v58 = i64_div(v57, v55);
-    const i64 v59 = i64_add(v58, (i64)1);
-    const i64 v60 = v56 ? v59 : (i64)0;
-    const i64 v61 = i64_rem(v49, v60);
-    const i32 v62 = v61 == (i64)0;
-    const i32 v63 = v50 & v62;
-    const i64 v64 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v65 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v66 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v67 = okl__stride(facts->placed[1], (i64)1);
-    const i32 v68 = 1 & 1;
-    const i64 v69 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v70 = okl__stride(facts->placed[1], (i64)2);
-    const i32 v71 = v68 & 1;
-    const i64 v72 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v73 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v47 = v43 ? v46 : (i64)0;
+    const i64 v48 = i64_div(v44, v47);
+    const i64 v49 = i64_add(v48, (i64)1);
+    const i64 v50 = v43 ? v49 : (i64)0;
+    const i64 v51 = i64_rem(v11, v47);
+    const i64 v52 = i64_div(v11, v47);
+    const i32 v53 = v51 == (i64)0;
+    const i64 v54 = i64_mul(v30, v50);
+    const i64 v55 = i64_max(v17, (i64)0);
+    const i64 v56 = i64_div(v12, v54);
+    const i64 v57 = i64_min(v56, v56);
+    const i64 v58 = i64_max(v57, (i64)1);
+    const i32 v59 = v55 > (i64)0;
+    const i64 v60 = i64_sub(v55, (i64)1);
+    const i64 v61 = i64_div(v60, v58);
+    const i64 v62 = i64_add(v61, (i64)1);
+    const i64 v63 = v59 ? v62 : (i64)0;
+    const i64 v64 = i64_rem(v52, v63);
+    const i32 v65 = v64 == (i64)0;
+    const i32 v66 = v53 & v65;
+    const i64 v67 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v68 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v69 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v70 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v71 = 1 & 1;
+    const i64 v72 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v73 = okl__stride(facts->placed[1], (i64)2);
     const i32 v74 = v71 & 1;
-    const i64 v75 = okl__shape(facts->placed[1], (i64)4);
-    const i64 v76 = okl__stride(facts->placed[1], (i64)4);
+    const i64 v75 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v76 = okl__stride(facts->placed[1], (i64)3);
     const i32 v77 = v74 & 1;
-    const i64 v78 = i64_add(v8, (i64)15);
-    const i64 v79 = i64_div(v78, (i64)16);
-    const i64 v80 = i64_mul(v79, (i64)16);
-    const i64 v81 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v82 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v83 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v84 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v85 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v86 = okl__stride(facts->placed[2], (i64)2);
-    const i64 v87 = okl__shape(facts->placed[2], (i64)3);
-    const i64 v88 = okl__stride(facts->placed[2], (i64)3);
-    const i64 v89 = okl__shape(facts->placed[2], (i64)4);
-    const i64 v90 = okl__stride(facts->placed[2], (i64)4);
-    facts->uniforms[0] = (u64)v63;
-    facts->uniforms[1] = (u64)v64;
-    facts->uniforms[2] = (u64)v65;
-    facts->uniforms[3] = (u64)v66;
-    facts->uniforms[4] = (u64)v67;
-    facts->uniforms[5] = (u64)v69;
-    facts->uniforms[6] = (u64)v70;
-    facts->uniforms[7] = (u64)v72;
-    facts->uniforms[8] = (u64)v73;
-    facts->uniforms[9] = (u64)v74;
-    facts->uniforms[10] = (u64)v75;
-    facts->uniforms[11] = (u64)v76;
-    facts->uniforms[12] = (u64)v77;
-    facts->uniforms[13] = (u64)v80;
-    facts->uniforms[14] = (u64)v81;
-    facts->uniforms[15] = (u64)v82;
-    facts->uniforms[16] = (u64)v83;
-    facts->uniforms[17] = (u64)v84;
-    facts->uniforms[18] = (u64)v85;
-    facts->uniforms[19] = (u64)v86;
-    facts->uniforms[20] = (u64)v87;
-    facts->uniforms[21] = (u64)v88;
-    facts->uniforms[22] = (u64)v89;
-    facts->uniforms[23] = (u64)v90;
+    const i64 v78 = okl__shape(facts->placed[1], (i64)4);
+    const i64 v79 = okl__stride(facts->placed[1], (i64)4);
+    const i32 v80 = v77 & 1;
+    const i64 v81 = i64_add(v8, (i64)15);
+    const i64 v82 = i64_div(v81, (i64)16);
+    const i64 v83 = i64_mul(v82, (i64)16);
+    const i64 v84 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v85 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v86 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v87 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v88 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v89 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v90 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v91 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v92 = okl__shape(facts->placed[2], (i64)4);
+    const i64 v93 = okl__stride(facts->placed[2], (i64)4);
+    facts->uniforms[0] = (u64)v66;
+    facts->uniforms[1] = (u64)v67;
+    facts->uniforms[2] = (u64)v68;
+    facts->uniforms[3] = (u64)v69;
+    facts->uniforms[4] = (u64)v70;
+    facts->uniforms[5] = (u64)v72;
+    facts->uniforms[6] = (u64)v73;
+    facts->uniforms[7] = (u64)v75;
+    facts->uniforms[8] = (u64)v76;
+    facts->uniforms[9] = (u64)v77;
+    facts->uniforms[10] = (u64)v78;
+    facts->uniforms[11] = (u64)v79;
+    facts->uniforms[12] = (u64)v80;
+    facts->uniforms[13] = (u64)v83;
+    facts->uniforms[14] = (u64)v84;
+    facts->uniforms[15] = (u64)v85;
+    facts->uniforms[16] = (u64)v86;
+    facts->uniforms[17] = (u64)v87;
+    facts->uniforms[18] = (u64)v88;
+    facts->uniforms[19] = (u64)v89;
+    facts->uniforms[20] = (u64)v90;
+    facts->uniforms[21] = (u64)v91;
+    facts->uniforms[22] = (u64)v92;
+    facts->uniforms[23] = (u64)v93;
     return NULL;
 }
 static const okl_code okl__attention_grad_bf16__13_code = {
-    0xdaeee9d043a03630u, "okl__attention_grad_bf16__13", okl__attention_grad_bf16__13_text,
+    0x4d982485125c28f2u, "okl__attention_grad_bf16__13", okl__attention_grad_bf16__13_text,
     .prepare = okl__attention_grad_bf16__13_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 7,
@@ -8313,129 +8701,132 @@ static void okl__attention_grad_bf16_measure(const okl_facts *facts, okl_measure
     const i64 v35 = i64_add((i64)1, v19);
     const i64 v36 = i64_max(v35, v35);
     const i64 v37 = v18 ? v36 : v2;
-    const i64 v38 = i64_div(v23, (i64)2);
-    const i32 v39 = v37 < v38;
-    const i64 v40 = v39 ? (i64)1024 : v8;
-    const i64 v41 = i64_div(v21, v34);
-    const i64 v42 = i64_min(v41, v40);
-    const i64 v43 = i64_max(v42, (i64)1);
-    const i32 v44 = v8 > (i64)0;
-    const i64 v45 = i64_sub(v8, (i64)1);
-    const i64 v46 = i64_div(v45, v43);
-    const i64 v47 = i64_add(v46, (i64)1);
-    const i64 v48 = v44 ? v47 : (i64)0;
-    const i64 v49 = i64_div(v45, v48);
+    const i64 v38 = i64_div(v23, (i64)4);
+    const i64 v39 = i64_max(v38, (i64)256);
+    const i64 v40 = i64_min(v39, (i64)1024);
+    const i64 v41 = i64_div(v23, (i64)2);
+    const i32 v42 = v37 < v41;
+    const i64 v43 = v42 ? v40 : v8;
+    const i64 v44 = i64_div(v21, v34);
+    const i64 v45 = i64_min(v44, v43);
+    const i64 v46 = i64_max(v45, (i64)1);
+    const i32 v47 = v8 > (i64)0;
+    const i64 v48 = i64_sub(v8, (i64)1);
+    const i64 v49 = i64_div(v48, v46);
     const i64 v50 = i64_add(v49, (i64)1);
-    const i64 v51 = v44 ? v50 : (i64)0;
-    const i64 v52 = i64_rem(v20, v48);
-    const i64 v53 = i64_sub(v48, (i64)1);
-    const i64 v54 = i64_sub(v53, v52);
-    const i64 v55 = i64_mul(v54, v51);
-    const i32 v56 = v52 == (i64)0;
-    const i64 v57 = i64_add(v55, v51);
-    const i64 v58 = i64_sub(v57, (i64)1);
-    const i64 v59 = i64_add(v35, v55);
-    const i64 v60 = i64_add(v35, v58);
-    const i64 v61 = i64_max(v59, v60);
-    const i64 v62 = v18 ? v61 : v2;
-    const i64 v63 = i64_min(v62, v23);
-    const i64 v64 = v56 ? v23 : v63;
-    const i64 v65 = i64_min(v64, v6);
-    const i64 v66 = i64_max(v65, (i64)0);
-    const i64 v67 = i64_max(v51, (i64)0);
-    const i64 v68 = i64_div(v0, v1);
-    const i64 v69 = i64_abs(v68);
-    const i32 v70 = v69 > (i64)0;
-    const i32 v71 = v69 < v0;
-    const i32 v72 = v70 & v71;
-    const i64 v73 = v72 ? v69 : v0;
-    const i64 v74 = i64_div(v20, v48);
-    const i64 v75 = i64_mul(v34, v51);
-    const i64 v76 = i64_max(v73, (i64)0);
-    const i64 v77 = i64_div(v21, v75);
-    const i64 v78 = i64_min(v77, v77);
-    const i64 v79 = i64_max(v78, (i64)1);
-    const i32 v80 = v76 > (i64)0;
-    const i64 v81 = i64_sub(v76, (i64)1);
-    const i64 v82 = i64_div(v81, v79);
-    const i64 v83 = i64_add(v82, (i64)1);
-    const i64 v84 = v80 ? v83 : (i64)0;
-    const i64 v85 = i64_div(v81, v84);
+    const i64 v51 = v47 ? v50 : (i64)0;
+    const i64 v52 = i64_div(v48, v51);
+    const i64 v53 = i64_add(v52, (i64)1);
+    const i64 v54 = v47 ? v53 : (i64)0;
+    const i64 v55 = i64_rem(v20, v51);
+    const i64 v56 = i64_sub(v51, (i64)1);
+    const i64 v57 = i64_sub(v56, v55);
+    const i64 v58 = i64_mul(v57, v54);
+    const i32 v59 = v55 == (i64)0;
+    const i64 v60 = i64_add(v58, v54);
+    const i64 v61 = i64_sub(v60, (i64)1);
+    const i64 v62 = i64_add(v35, v58);
+    const i64 v63 = i64_add(v35, v61);
+    const i64 v64 = i64_max(v62, v63);
+    const i64 v65 = v18 ? v64 : v2;
+    const i64 v66 = i64_min(v65, v23);
+    const i64 v67 = v59 ? v23 : v66;
+    const i64 v68 = i64_min(v67, v6);
+    const i64 v69 = i64_max(v68, (i64)0);
+    const i64 v70 = i64_max(v54, (i64)0);
+    const i64 v71 = i64_div(v0, v1);
+    const i64 v72 = i64_abs(v71);
+    const i32 v73 = v72 > (i64)0;
+    const i32 v74 = v72 < v0;
+    const i32 v75 = v73 & v74;
+    const i64 v76 = v75 ? v72 : v0;
+    const i64 v77 = i64_div(v20, v51);
+    const i64 v78 = i64_mul(v34, v54);
+    const i64 v79 = i64_max(v76, (i64)0);
+    const i64 v80 = i64_div(v21, v78);
+    const i64 v81 = i64_min(v80, v80);
+    const i64 v82 = i64_max(v81, (i64)1);
+    const i32 v83 = v79 > (i64)0;
+    const i64 v84 = i64_sub(v79, (i64)1);
+    const i64 v85 = i64_div(v84, v82);
     const i64 v86 = i64_add(v85, (i64)1);
-    const i64 v87 = v80 ? v86 : (i64)0;
-    const i64 v88 = i64_rem(v74, v84);
-    const i64 v89 = i64_mul(v88, v87);
-    const i64 v90 = i64_sub(v76, v89);
-    const i64 v91 = i64_min(v87, v90);
-    const i64 v92 = i64_max(v91, (i64)0);
-    const i64 v93 = i64_add(v0, v73);
-    const i64 v94 = i64_sub(v93, (i64)1);
-    const i64 v95 = i64_div(v94, v73);
-    const i64 v96 = i64_div(v74, v84);
-    const i64 v97 = i64_mul(v75, v87);
-    const i64 v98 = i64_mul((i64)2, v23);
-    const i64 v99 = i64_mul(v98, v24);
-    const i64 v100 = i64_mul(v99, (i64)4);
-    const i64 v101 = i64_add(v97, v100);
-    const i64 v102 = i64_max(v101, (i64)1);
-    const i64 v103 = i64_max(v95, (i64)0);
-    const i64 v104 = i64_div(v21, v102);
-    const i64 v105 = i64_min(v104, v104);
-    const i64 v106 = i64_max(v105, (i64)1);
-    const i32 v107 = v103 > (i64)0;
-    const i64 v108 = i64_sub(v103, (i64)1);
-    const i64 v109 = i64_div(v108, v106);
-    const i64 v110 = i64_add(v109, (i64)1);
-    const i64 v111 = v107 ? v110 : (i64)0;
-    const i64 v112 = i64_div(v108, v111);
+    const i64 v87 = v83 ? v86 : (i64)0;
+    const i64 v88 = i64_div(v84, v87);
+    const i64 v89 = i64_add(v88, (i64)1);
+    const i64 v90 = v83 ? v89 : (i64)0;
+    const i64 v91 = i64_rem(v77, v87);
+    const i64 v92 = i64_mul(v91, v90);
+    const i64 v93 = i64_sub(v79, v92);
+    const i64 v94 = i64_min(v90, v93);
+    const i64 v95 = i64_max(v94, (i64)0);
+    const i64 v96 = i64_add(v0, v76);
+    const i64 v97 = i64_sub(v96, (i64)1);
+    const i64 v98 = i64_div(v97, v76);
+    const i64 v99 = i64_div(v77, v87);
+    const i64 v100 = i64_mul(v78, v90);
+    const i64 v101 = i64_mul((i64)2, v23);
+    const i64 v102 = i64_mul(v101, v24);
+    const i64 v103 = i64_mul(v102, (i64)4);
+    const i64 v104 = i64_add(v100, v103);
+    const i64 v105 = i64_max(v104, (i64)1);
+    const i64 v106 = i64_max(v98, (i64)0);
+    const i64 v107 = i64_div(v21, v105);
+    const i64 v108 = i64_min(v107, v107);
+    const i64 v109 = i64_max(v108, (i64)1);
+    const i32 v110 = v106 > (i64)0;
+    const i64 v111 = i64_sub(v106, (i64)1);
+    const i64 v112 = i64_div(v111, v109);
     const i64 v113 = i64_add(v112, (i64)1);
-    const i64 v114 = v107 ? v113 : (i64)0;
-    const i64 v115 = i64_rem(v96, v111);
-    const i64 v116 = i64_mul(v115, v114);
-    const i64 v117 = i64_sub(v103, v116);
-    const i64 v118 = i64_min(v114, v117);
-    const i64 v119 = i64_max(v118, (i64)0);
-    const i64 v120 = i64_div(v96, v111);
-    const i64 v121 = i64_mul(v102, v114);
-    const i64 v122 = i64_div(v21, v121);
-    const i64 v123 = i64_min(v122, v122);
-    const i64 v124 = i64_max(v123, (i64)1);
-    const i32 v125 = v7 > (i64)0;
-    const i64 v126 = i64_sub(v7, (i64)1);
-    const i64 v127 = i64_div(v126, v124);
-    const i64 v128 = i64_add(v127, (i64)1);
-    const i64 v129 = v125 ? v128 : (i64)0;
-    const i64 v130 = i64_div(v126, v129);
+    const i64 v114 = v110 ? v113 : (i64)0;
+    const i64 v115 = i64_div(v111, v114);
+    const i64 v116 = i64_add(v115, (i64)1);
+    const i64 v117 = v110 ? v116 : (i64)0;
+    const i64 v118 = i64_rem(v99, v114);
+    const i64 v119 = i64_mul(v118, v117);
+    const i64 v120 = i64_sub(v106, v119);
+    const i64 v121 = i64_min(v117, v120);
+    const i64 v122 = i64_max(v121, (i64)0);
+    const i64 v123 = i64_div(v99, v114);
+    const i64 v124 = i64_mul(v105, v117);
+    const i64 v125 = i64_div(v21, v124);
+    const i64 v126 = i64_min(v125, v125);
+    const i64 v127 = i64_max(v126, (i64)1);
+    const i32 v128 = v7 > (i64)0;
+    const i64 v129 = i64_sub(v7, (i64)1);
+    const i64 v130 = i64_div(v129, v127);
     const i64 v131 = i64_add(v130, (i64)1);
-    const i64 v132 = v125 ? v131 : (i64)0;
-    const i64 v133 = i64_rem(v120, v129);
-    const i64 v134 = i64_mul(v133, v132);
-    const i64 v135 = i64_sub(v7, v134);
-    const i64 v136 = i64_min(v132, v135);
-    const i64 v137 = i64_max(v136, (i64)0);
-    const i32 v138 = v88 == (i64)0;
-    const i32 v139 = v56 & v138;
-    const i64 v140 = v139 ? v23 : (i64)0;
-    const i64 v141 = i64_min(v140, v6);
-    const i64 v142 = i64_max(v141, (i64)0);
-    const i64 v143 = i64_add(v23, (i64)15);
-    const i64 v144 = i64_div(v143, (i64)16);
-    const i64 v145 = i64_mul(v144, (i64)16);
-    const i64 v146 = i64_max(v145, (i64)0);
-    const i32 v147 = v52 == v53;
-    const i64 v148 = i64_sub(v84, (i64)1);
-    const i32 v149 = v88 == v148;
-    const i32 v150 = v147 & v149;
-    const i64 v151 = v150 ? v23 : (i64)0;
-    const i64 v152 = i64_min(v151, v6);
-    const i64 v153 = i64_max(v152, (i64)0);
-    const i64 v154 = okl__shape(facts->given[4], (i64)0);
-    const i64 v155 = okl__shape(facts->given[4], (i64)3);
-    const i64 v156 = okl__shape(facts->given[5], (i64)0);
-    const i64 v157 = i64_mul(v48, v84);
-    const i64 v158 = i64_mul(v157, v111);
-    const i64 v159 = i64_mul(v158, v129);
-    const i64 v160 = i64_max(v159, (i64)0);
+    const i64 v132 = v128 ? v131 : (i64)0;
+    const i64 v133 = i64_div(v129, v132);
+    const i64 v134 = i64_add(v133, (i64)1);
+    const i64 v135 = v128 ? v134 : (i64)0;
+    const i64 v136 = i64_rem(v123, v132);
+    const i64 v137 = i64_mul(v136, v135);
+    const i64 v138 = i64_sub(v7, v137);
+    const i64 v139 = i64_min(v135, v138);
+    const i64 v140 = i64_max(v139, (i64)0);
+    const i32 v141 = v91 == (i64)0;
+    const i32 v142 = v59 & v141;
+    const i64 v143 = v142 ? v23 : (i64)0;
+    const i64 v144 = i64_min(v143, v6);
+    const i64 v145 = i64_max(v144, (i64)0);
+    const i64 v146 = i64_add(v23, (i64)15);
+    const i64 v147 = i64_div(v146, (i64)16);
+    const i64 v148 = i64_mul(v147, (i64)16);
+    const i64 v149 = i64_max(v148, (i64)0);
+    const i32 v150 = v55 == v56;
+    const i64 v151 = i64_sub(v87, (i64)1);
+    const i32 v152 = v91 == v151;
+    const i32 v153 = v150 & v152;
+    const i64 v154 = v153 ? v23 : (i64)0;
+    const i64 v155 = i64_min(v154, v6);
+    const i64 v156 = i64_max(v155, (i64)0);
+    const i64 v157 = okl__shape(facts->given[4], (i64)0);
+    const i64 v158 = okl__shape(facts->given[4], (i64)3);
+    const i64 v159 = okl__shape(facts->given[5], (i64)0);
+    const i64 v160 = i64_mul(v51, v87);
+    const i64 v161 = i64_mul(v160, v114);
+    const i64 v162 = i64_mul(v161, v132);
+    const i64 v163 = i64_max(v162, (i64)0);
     to->extents[0] = v5;
     to->extents[1] = v6;
     to->extents[2] = v7;
@@ -8444,28 +8835,28 @@ static void okl__attention_grad_bf16_measure(const okl_facts *facts, okl_measure
     to->extents[5] = v9;
     to->extents[6] = v6;
     to->extents[7] = v17;
-    to->extents[8] = v66;
-    to->extents[9] = v67;
-    to->extents[10] = v92;
+    to->extents[8] = v69;
+    to->extents[9] = v70;
+    to->extents[10] = v95;
     to->extents[11] = v23;
-    to->extents[12] = v119;
-    to->extents[13] = v137;
-    to->extents[14] = v142;
-    to->extents[15] = v146;
+    to->extents[12] = v122;
+    to->extents[13] = v140;
+    to->extents[14] = v145;
+    to->extents[15] = v149;
     to->extents[16] = v7;
     to->extents[17] = v0;
     to->extents[18] = v8;
     to->extents[19] = v5;
-    to->extents[20] = v153;
-    to->extents[21] = v154;
+    to->extents[20] = v156;
+    to->extents[21] = v157;
     to->extents[22] = v1;
     to->extents[23] = v2;
-    to->extents[24] = v155;
-    to->extents[25] = v156;
+    to->extents[24] = v158;
+    to->extents[25] = v159;
     to->extents[26] = v3;
     to->extents[27] = v4;
     to->extents[28] = v9;
-    to->extents[29] = v160;
+    to->extents[29] = v163;
     to->extents[30] = v1;
     to->extents[31] = v2;
     to->extents[32] = v3;
@@ -8474,7 +8865,7 @@ static void okl__attention_grad_bf16_measure(const okl_facts *facts, okl_measure
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_grad_bf16_code = {
-    0x94751d969b10013cu, "okl__attention_grad_bf16", NULL,
+    0x558e04f27f657369u, "okl__attention_grad_bf16", NULL,
     .prepare = okl__attention_grad_bf16_prepare,
     .dtype_count = 11,
     .subscripted = 0x78,
@@ -8525,10 +8916,10 @@ static const okl_code okl__attention_grad_bf16_code = {
             {9, {5, {13, 12, 10, 9, 5}}, OKL_LIES_BY_INDICES, 0},
             {9, {4, {13, 12, 10, 9}}, OKL_LIES_BY_INDICES, 0},
             {9, {4, {13, 12, 10, 9}}, OKL_LIES_BY_INDICES, 0},
+            {9, {4, {13, 12, 10, 9}}, OKL_LIES_BY_INDICES, 0},
             {10, {5, {13, 12, 10, 9, 7}}, OKL_LIES_BY_INDICES, 0},
             {10, {4, {13, 12, 11, 7}}, OKL_LIES_BY_INDICES, 0},
             {10, {4, {13, 12, 11, 7}}, OKL_LIES_BY_INDICES, 0},
-            {9, {4, {13, 12, 10, 9}}, OKL_LIES_BY_INDICES, 0},
             {10, {5, {13, 12, 10, 9, 15}}, OKL_LIES_BY_INDICES, 0},
             {10, {5, {13, 12, 10, 9, 15}}, OKL_LIES_BY_INDICES, 0},
             {10, {4, {13, 12, 11, 0}}, OKL_LIES_BY_INDICES, 0},
@@ -8545,23 +8936,23 @@ static const okl_code okl__attention_grad_bf16_code = {
             {&okl__attention_grad_f32__4_code, (const uint8_t[]){9, 9, 3, 4, 5, 7, 8, 10}, 0, 0, {5, {13, 12, 10, 9, 5}}, 0, -1, 2, 5,
              (const okl_view[]){{16, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},}, 30},
             {&okl__attention_grad_bf16__5_code, (const uint8_t[]){10, 10, 4, 5, 7, 8, 10}, 0, 0, {4, {13, 12, 14, 7}}, 0, -1, 2, 4,
-             (const okl_view[]){{20, OKL_VIEW_WALKED, {1, 2, 3, 4}},{21, OKL_VIEW_WALKED, {1, 2, 3, 4}},{4, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},}, 30},
+             (const okl_view[]){{21, OKL_VIEW_WALKED, {1, 2, 3, 4}},{22, OKL_VIEW_WALKED, {1, 2, 3, 4}},{4, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},}, 30},
             {&okl__attention_grad_f32__5_code, (const uint8_t[]){10, 4, 7, 8, 10}, 0, 0, {4, {13, 12, 14, 0}}, 0, -1, 1, 2,
              (const okl_view[]){{25, OKL_VIEW_WALKED, {1, 2, 3, 4}},{4, OKL_VIEW_WHOLE, {0}},}, 30},
-            {&okl__attention_grad_bf16__7_code, (const uint8_t[]){10, 9, 3, 6, 7, 8, 10}, 0, 0, {5, {13, 12, 10, 9, 7}}, 0, -1, 1, 4,
-             (const okl_view[]){{19, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},{6, OKL_VIEW_WHOLE, {0}},}, 30},
-            {&okl__attention_grad_bf16__8_code, (const uint8_t[]){9, 9, 6, 9, 7, 8, 10}, 0, 0, {5, {13, 12, 10, 9, 5}}, 0x10, -1, 1, 4,
-             (const okl_view[]){{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{6, OKL_VIEW_WHOLE, {0}},{16, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},}, 30},
-            {&okl__attention_grad_f32__8_code, (const uint8_t[]){9, 9, 3, 4, 7, 8, 10}, 0, 0, {4, {13, 12, 10, 9}}, 0, -1, 1, 4,
-             (const okl_view[]){{22, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 30},
-            {&okl__attention_grad_bf16__10_code, (const uint8_t[]){10, 10, 10, 10, 10, 9, 9, 9, 7, 8, 10}, 0, 0, {6, {13, 12, 10, 9, 8, 7}}, 0x20, -1, 2, 8,
-             (const okl_view[]){{23, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{24, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{19, OKL_VIEW_WHOLE, {0}},{20, OKL_VIEW_WHOLE, {0}},{21, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{22, OKL_VIEW_WALKED, {1, 2, 3, 4}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 30},
+            {&okl__attention_grad_bf16__7_code, (const uint8_t[]){9, 9, 3, 4, 7, 8, 10}, 0, 0, {4, {13, 12, 10, 9}}, 0, -1, 1, 4,
+             (const okl_view[]){{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 30},
+            {&okl__attention_grad_bf16__8_code, (const uint8_t[]){10, 9, 3, 6, 9, 7, 8, 10}, 0, 0, {5, {13, 12, 10, 9, 7}}, 0, -1, 1, 5,
+             (const okl_view[]){{20, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},{6, OKL_VIEW_WHOLE, {0}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 30},
+            {&okl__attention_grad_bf16__9_code, (const uint8_t[]){9, 9, 6, 9, 9, 7, 8, 10}, 0, 0, {5, {13, 12, 10, 9, 5}}, 0x10, -1, 1, 5,
+             (const okl_view[]){{19, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{6, OKL_VIEW_WHOLE, {0}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},{16, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},}, 30},
+            {&okl__attention_grad_bf16__10_code, (const uint8_t[]){10, 10, 10, 10, 10, 9, 9, 7, 8, 10}, 0, 0, {6, {13, 12, 10, 9, 8, 7}}, 0x20, -1, 2, 7,
+             (const okl_view[]){{23, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{24, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{20, OKL_VIEW_WHOLE, {0}},{21, OKL_VIEW_WHOLE, {0}},{22, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{19, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 30},
             {&okl__attention_grad_f32__11_code, (const uint8_t[]){9, 10, 10, 7, 8}, 0, 0, {6, {13, 12, 10, 9, 0, 8}}, 0x20, -1, 1, 3,
              (const okl_view[]){{26, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{23, OKL_VIEW_WHOLE, {0}},{25, OKL_VIEW_WHOLE, {0}},}, 30},
             {&okl__attention_grad_f32__12_code, (const uint8_t[]){9, 10, 10, 9, 7, 8, 10}, 0, 0, {6, {13, 12, 8, 0, 9, 10}}, 0x30, -1, 1, 4,
-             (const okl_view[]){{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},{23, OKL_VIEW_WHOLE, {0}},{19, OKL_VIEW_WHOLE, {0}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 30},
+             (const okl_view[]){{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},{23, OKL_VIEW_WHOLE, {0}},{20, OKL_VIEW_WHOLE, {0}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 30},
             {&okl__attention_grad_bf16__13_code, (const uint8_t[]){9, 10, 10, 9, 7, 8, 10}, 0, 0, {6, {13, 12, 8, 5, 9, 10}}, 0x30, -1, 1, 4,
-             (const okl_view[]){{28, OKL_VIEW_WALKED, {1, 2, 3, 4}},{24, OKL_VIEW_WHOLE, {0}},{19, OKL_VIEW_WHOLE, {0}},{28, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 30},
+             (const okl_view[]){{28, OKL_VIEW_WALKED, {1, 2, 3, 4}},{24, OKL_VIEW_WHOLE, {0}},{20, OKL_VIEW_WHOLE, {0}},{28, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 30},
             {&okl__attention_grad_f32__14_code, (const uint8_t[]){0, 0, 9, 7, 8, 10}, 0, 0, {5, {13, 10, 12, 9, 0}}, 0, -1, 1, 3,
              (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 0, 0, 5}},{0, OKL_VIEW_REST, {0, 0, 0, 5}},{26, OKL_VIEW_WALKED, {1, 3, 2, 4, 5}},}, 30},
             {&okl__attention_grad_f32__15_code, (const uint8_t[]){1, 1, 9, 7, 8, 10}, 0, 0, {4, {13, 12, 20, 0}}, 0, -1, 1, 3,
@@ -8570,17 +8961,17 @@ static const okl_code okl__attention_grad_bf16_code = {
              (const okl_view[]){{2, OKL_VIEW_WALKED, {0, 0, 3, 4}},{2, OKL_VIEW_REST, {0, 0, 3, 4}},{28, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 30},},},
 };
 
-OKL_CODE(okl__attention_grad_f32__9,
-OKL_FN void okl__attention_grad_f32__9_map(OKL_LANES *e) {
+OKL_CODE(okl__attention_grad_f32__8,
+OKL_FN void okl__attention_grad_f32__8_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
     f32 *const s1 = OKL_SLOT(f32, 1);
     OKL_EACH {
         s0[j] = s1[j];
     }
 })
-OKL_PART(okl__attention_grad_f32__9_map)
+OKL_PART(okl__attention_grad_f32__8_map)
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_f32__9_fill0(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f32__8_fill0(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -8610,7 +9001,7 @@ OKL_FN void okl__attention_grad_f32__9_fill0(OKL_LANES *e) {
     }
 })
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_f32__9_fill1(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f32__8_fill1(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -8648,8 +9039,8 @@ OKL_FN void okl__attention_grad_f32__9_fill1(OKL_LANES *e) {
         to[j] = v27;
     }
 })
-OKL_DEVICE_CODE(okl__attention_grad_f32__9_functions,
-OKL_FN f32 okl__attention_grad_f32__9_factor0(OKL_LANES *e, const i64 *at) {
+OKL_DEVICE_CODE(okl__attention_grad_f32__8_functions,
+OKL_FN f32 okl__attention_grad_f32__8_factor0(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[2];
     const i64 v2 = at[3];
@@ -8671,7 +9062,7 @@ OKL_FN f32 okl__attention_grad_f32__9_factor0(OKL_LANES *e, const i64 *at) {
     const f32 v18 = OKL_READ(f32, 1, v16, v17, v14, v15);
     return v18;
 }
-OKL_FN void okl__attention_grad_f32__9_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_f32__8_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[2];
     const i64 v2 = at[3];
@@ -8692,7 +9083,7 @@ OKL_FN void okl__attention_grad_f32__9_fetch0(OKL_LANES *e, const i64 *at, u32 *
     const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 5, 4, 8);
 }
-OKL_FN bool okl__attention_grad_f32__9_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_f32__8_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
     const f32 v0 = OKL_ELEMENT(1, span0, 0);
@@ -8713,7 +9104,7 @@ OKL_FN bool okl__attention_grad_f32__9_make0(OKL_LANES *e, const i64 *at, const 
     to[7] = v7;
     return false;
 }
-OKL_FN f32 okl__attention_grad_f32__9_factor1(OKL_LANES *e, const i64 *at) {
+OKL_FN f32 okl__attention_grad_f32__8_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[5];
     const i64 v2 = at[0];
@@ -8744,7 +9135,7 @@ OKL_FN f32 okl__attention_grad_f32__9_factor1(OKL_LANES *e, const i64 *at) {
     const f32 v27 = OKL_READ(f32, 2, v25, v26, v23, v24);
     return v27;
 }
-OKL_FN void okl__attention_grad_f32__9_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_f32__8_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[0];
     const i64 v2 = (i64)OKL_UNIFORM(12);
@@ -8768,7 +9159,7 @@ OKL_FN void okl__attention_grad_f32__9_fetch1(OKL_LANES *e, const i64 *at, u32 *
     const i64 span0_axes[] = {v6, v7, v8, v9, v10, v11, v12, v13};
     OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 4, 3, 8);
 }
-OKL_FN bool okl__attention_grad_f32__9_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_f32__8_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 8);
     const f32 v0 = OKL_ELEMENT(2, span0, 0);
@@ -8789,7 +9180,7 @@ OKL_FN bool okl__attention_grad_f32__9_make1(OKL_LANES *e, const i64 *at, const 
     to[7] = v7;
     return false;
 })
-static const char *okl__attention_grad_f32__9_prepare(okl_facts *facts) {
+static const char *okl__attention_grad_f32__8_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
@@ -8843,81 +9234,84 @@ static const char *okl__attention_grad_f32__9_prepare(okl_facts *facts) {
     const i64 v49 = i64_add((i64)1, v20);
     const i64 v50 = i64_max(v49, v49);
     const i64 v51 = v14 ? v50 : v18;
-    const i64 v52 = i64_div(v37, (i64)2);
-    const i32 v53 = v51 < v52;
-    const i64 v54 = v53 ? (i64)1024 : v19;
-    const i64 v55 = i64_div(v27, v48);
-    const i64 v56 = i64_min(v55, v54);
-    const i64 v57 = i64_max(v56, (i64)1);
-    const i32 v58 = v19 > (i64)0;
-    const i64 v59 = i64_sub(v19, (i64)1);
-    const i64 v60 = i64_div(v59, v57);
-    const i64 v61 = i64_add(v60, (i64)1);
-    const i64 v62 = v58 ? v61 : (i64)0;
-    const i64 v63 = i64_div(v59, v62);
+    const i64 v52 = i64_div(v37, (i64)4);
+    const i64 v53 = i64_max(v52, (i64)256);
+    const i64 v54 = i64_min(v53, (i64)1024);
+    const i64 v55 = i64_div(v37, (i64)2);
+    const i32 v56 = v51 < v55;
+    const i64 v57 = v56 ? v54 : v19;
+    const i64 v58 = i64_div(v27, v48);
+    const i64 v59 = i64_min(v58, v57);
+    const i64 v60 = i64_max(v59, (i64)1);
+    const i32 v61 = v19 > (i64)0;
+    const i64 v62 = i64_sub(v19, (i64)1);
+    const i64 v63 = i64_div(v62, v60);
     const i64 v64 = i64_add(v63, (i64)1);
-    const i64 v65 = v58 ? v64 : (i64)0;
-    const i64 v66 = i64_div(v26, v62);
-    const i64 v67 = i64_mul(v48, v65);
-    const i64 v68 = i64_max(v32, (i64)0);
-    const i64 v69 = i64_div(v27, v67);
-    const i64 v70 = i64_min(v69, v69);
-    const i64 v71 = i64_max(v70, (i64)1);
-    const i32 v72 = v68 > (i64)0;
-    const i64 v73 = i64_sub(v68, (i64)1);
-    const i64 v74 = i64_div(v73, v71);
-    const i64 v75 = i64_add(v74, (i64)1);
-    const i64 v76 = v72 ? v75 : (i64)0;
-    const i64 v77 = i64_div(v73, v76);
+    const i64 v65 = v61 ? v64 : (i64)0;
+    const i64 v66 = i64_div(v62, v65);
+    const i64 v67 = i64_add(v66, (i64)1);
+    const i64 v68 = v61 ? v67 : (i64)0;
+    const i64 v69 = i64_div(v26, v65);
+    const i64 v70 = i64_mul(v48, v68);
+    const i64 v71 = i64_max(v32, (i64)0);
+    const i64 v72 = i64_div(v27, v70);
+    const i64 v73 = i64_min(v72, v72);
+    const i64 v74 = i64_max(v73, (i64)1);
+    const i32 v75 = v71 > (i64)0;
+    const i64 v76 = i64_sub(v71, (i64)1);
+    const i64 v77 = i64_div(v76, v74);
     const i64 v78 = i64_add(v77, (i64)1);
-    const i64 v79 = v72 ? v78 : (i64)0;
-    const i64 v80 = i64_div(v66, v76);
-    const i64 v81 = i64_mul(v67, v79);
-    const i64 v82 = i64_mul((i64)2, v37);
-    const i64 v83 = i64_mul(v82, v38);
-    const i64 v84 = i64_mul(v83, (i64)4);
-    const i64 v85 = i64_add(v81, v84);
-    const i64 v86 = i64_max(v85, (i64)1);
-    const i64 v87 = i64_max(v35, (i64)0);
-    const i64 v88 = i64_div(v27, v86);
-    const i64 v89 = i64_min(v88, v88);
-    const i64 v90 = i64_max(v89, (i64)1);
-    const i32 v91 = v87 > (i64)0;
-    const i64 v92 = i64_sub(v87, (i64)1);
-    const i64 v93 = i64_div(v92, v90);
-    const i64 v94 = i64_add(v93, (i64)1);
-    const i64 v95 = v91 ? v94 : (i64)0;
-    const i64 v96 = i64_div(v92, v95);
+    const i64 v79 = v75 ? v78 : (i64)0;
+    const i64 v80 = i64_div(v76, v79);
+    const i64 v81 = i64_add(v80, (i64)1);
+    const i64 v82 = v75 ? v81 : (i64)0;
+    const i64 v83 = i64_div(v69, v79);
+    const i64 v84 = i64_mul(v70, v82);
+    const i64 v85 = i64_mul((i64)2, v37);
+    const i64 v86 = i64_mul(v85, v38);
+    const i64 v87 = i64_mul(v86, (i64)4);
+    const i64 v88 = i64_add(v84, v87);
+    const i64 v89 = i64_max(v88, (i64)1);
+    const i64 v90 = i64_max(v35, (i64)0);
+    const i64 v91 = i64_div(v27, v89);
+    const i64 v92 = i64_min(v91, v91);
+    const i64 v93 = i64_max(v92, (i64)1);
+    const i32 v94 = v90 > (i64)0;
+    const i64 v95 = i64_sub(v90, (i64)1);
+    const i64 v96 = i64_div(v95, v93);
     const i64 v97 = i64_add(v96, (i64)1);
-    const i64 v98 = v91 ? v97 : (i64)0;
-    const i64 v99 = i64_rem(v80, v95);
-    const i64 v100 = i64_div(v80, v95);
-    const i64 v101 = i64_mul(v99, v98);
-    const i64 v102 = i64_mul(v86, v98);
-    const i64 v103 = i64_div(v27, v102);
-    const i64 v104 = i64_min(v103, v103);
-    const i64 v105 = i64_max(v104, (i64)1);
-    const i32 v106 = v24 > (i64)0;
-    const i64 v107 = i64_sub(v24, (i64)1);
-    const i64 v108 = i64_div(v107, v105);
-    const i64 v109 = i64_add(v108, (i64)1);
-    const i64 v110 = v106 ? v109 : (i64)0;
-    const i64 v111 = i64_div(v107, v110);
+    const i64 v98 = v94 ? v97 : (i64)0;
+    const i64 v99 = i64_div(v95, v98);
+    const i64 v100 = i64_add(v99, (i64)1);
+    const i64 v101 = v94 ? v100 : (i64)0;
+    const i64 v102 = i64_rem(v83, v98);
+    const i64 v103 = i64_div(v83, v98);
+    const i64 v104 = i64_mul(v102, v101);
+    const i64 v105 = i64_mul(v89, v101);
+    const i64 v106 = i64_div(v27, v105);
+    const i64 v107 = i64_min(v106, v106);
+    const i64 v108 = i64_max(v107, (i64)1);
+    const i32 v109 = v24 > (i64)0;
+    const i64 v110 = i64_sub(v24, (i64)1);
+    const i64 v111 = i64_div(v110, v108);
     const i64 v112 = i64_add(v111, (i64)1);
-    const i64 v113 = v106 ? v112 : (i64)0;
-    const i64 v114 = i64_rem(v100, v110);
-    const i64 v115 = i64_mul(v114, v113);
-    const i64 v116 = i64_max(v17, (i64)-1);
-    const i64 v117 = i64_min(v116, (i64)1);
-    const i64 v118 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v119 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v120 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v121 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v122 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v123 = okl__stride(facts->placed[2], (i64)2);
-    const i64 v124 = okl__shape(facts->placed[2], (i64)3);
-    const i64 v125 = okl__stride(facts->placed[2], (i64)3);
-    const i64 v126 = i64_mul(v101, v117);
+    const i64 v113 = v109 ? v112 : (i64)0;
+    const i64 v114 = i64_div(v110, v113);
+    const i64 v115 = i64_add(v114, (i64)1);
+    const i64 v116 = v109 ? v115 : (i64)0;
+    const i64 v117 = i64_rem(v103, v113);
+    const i64 v118 = i64_mul(v117, v116);
+    const i64 v119 = i64_max(v17, (i64)-1);
+    const i64 v120 = i64_min(v119, (i64)1);
+    const i64 v121 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v122 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v123 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v124 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v125 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v126 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v127 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v128 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v129 = i64_mul(v104, v120);
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v2;
@@ -8929,23 +9323,23 @@ static const char *okl__attention_grad_f32__9_prepare(okl_facts *facts) {
     facts->uniforms[8] = (u64)v11;
     facts->uniforms[9] = (u64)v12;
     facts->uniforms[10] = (u64)v13;
-    facts->uniforms[11] = (u64)v101;
-    facts->uniforms[12] = (u64)v115;
-    facts->uniforms[13] = (u64)v117;
-    facts->uniforms[14] = (u64)v118;
-    facts->uniforms[15] = (u64)v119;
-    facts->uniforms[16] = (u64)v120;
-    facts->uniforms[17] = (u64)v121;
-    facts->uniforms[18] = (u64)v122;
-    facts->uniforms[19] = (u64)v123;
-    facts->uniforms[20] = (u64)v124;
-    facts->uniforms[21] = (u64)v125;
-    facts->uniforms[22] = (u64)v126;
+    facts->uniforms[11] = (u64)v104;
+    facts->uniforms[12] = (u64)v118;
+    facts->uniforms[13] = (u64)v120;
+    facts->uniforms[14] = (u64)v121;
+    facts->uniforms[15] = (u64)v122;
+    facts->uniforms[16] = (u64)v123;
+    facts->uniforms[17] = (u64)v124;
+    facts->uniforms[18] = (u64)v125;
+    facts->uniforms[19] = (u64)v126;
+    facts->uniforms[20] = (u64)v127;
+    facts->uniforms[21] = (u64)v128;
+    facts->uniforms[22] = (u64)v129;
     return NULL;
 }
-static const okl_code okl__attention_grad_f32__9_code = {
-    0x31ba6dbe22b6db9du, "okl__attention_grad_f32__9", okl__attention_grad_f32__9_text,
-    .prepare = okl__attention_grad_f32__9_prepare,
+static const okl_code okl__attention_grad_f32__8_code = {
+    0x778c5b1525bc22a7u, "okl__attention_grad_f32__8", okl__attention_grad_f32__8_text,
+    .prepare = okl__attention_grad_f32__8_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
     .uniform_count = 23,
@@ -8955,7 +9349,7 @@ static const okl_code okl__attention_grad_f32__9_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_PRODUCT,
          .walked = 0x1,
-         .map = {OKL_CLONES(okl__attention_grad_f32__9_map), 0x1, 0},
+         .map = {OKL_CLONES(okl__attention_grad_f32__8_map), 0x1, 0},
          .product = {1, 2, OKL_F32},
          .window = &(const okl_window){19, 4, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 0, 0, 0},
@@ -8981,9 +9375,9 @@ static const okl_code okl__attention_grad_f32__9_code = {
             {2, 1, 0x0, (const okl_site_axis[]){{8, 0x1, 0, 0, 0, 0, 0x0}, {12, 0x2, 0, 0, 0, 0, 0x0}, {13, 0x10, 0, 0, 0, 0, 0x0}, {6, 0x10000, 0, 7, 0, 0, 0x0}}},
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {14, 0x20, 0, 0, 0, 0, 0x0}}},
             {2, 1, 0x0, (const okl_site_axis[]){{8, 0x1, 0, 0, 0, 0, 0x0}, {17, 0x2, 0, 0, 0, 0, 0x0}, {13, 0x10, 0, 0, 0, 0, 0x0}, {14, 0x20, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){2, 6, 1, 0, 0, okl__attention_grad_f32__9_functions, (const okl_factor_code[]){
-            {.axes = 0x2f, .read = 2, .run = 8, .assumes = 18, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__9_fill0, okl__attention_grad_f32__9_fill0, okl__attention_grad_f32__9_fill0}, 0, 13}},
-            {.axes = 0x33, .read = 3, .run = 8, .assumes = 18, .first_span = 1, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__9_fill1, okl__attention_grad_f32__9_fill1, okl__attention_grad_f32__9_fill1}, 0, 19}},}}},},
+         .factors = &(const okl_factors){2, 6, 1, 0, 0, okl__attention_grad_f32__8_functions, (const okl_factor_code[]){
+            {.axes = 0x2f, .read = 2, .run = 8, .assumes = 18, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__8_fill0, okl__attention_grad_f32__8_fill0, okl__attention_grad_f32__8_fill0}, 0, 13}},
+            {.axes = 0x33, .read = 3, .run = 8, .assumes = 18, .first_span = 1, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__8_fill1, okl__attention_grad_f32__8_fill1, okl__attention_grad_f32__8_fill1}, 0, 19}},}}},},
 };
 
 OKL_CODE(okl__attention_grad_f32__10,
@@ -8994,9 +9388,8 @@ OKL_FN void okl__attention_grad_f32__10_map(OKL_LANES *e) {
     f32 *const s4 = OKL_SLOT(f32, 4);
     f32 *const s5 = OKL_SLOT(f32, 5);
     f32 *const s6 = OKL_SLOT(f32, 6);
-    f32 *const s7 = OKL_SLOT(f32, 7);
+    i64 *const s7 = OKL_SLOT(i64, 7);
     i64 *const s8 = OKL_SLOT(i64, 8);
-    i64 *const s9 = OKL_SLOT(i64, 9);
     const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
     const i32 v1 = (i32)OKL_UNIFORM(1);
     const i64 v2 = (i64)OKL_UNIFORM(2);
@@ -9004,28 +9397,27 @@ OKL_FN void okl__attention_grad_f32__10_map(OKL_LANES *e) {
     const i64 v4 = (i64)OKL_UNIFORM(4);
     const i64 v5 = (i64)OKL_UNIFORM(5);
     OKL_EACH {
-        const i64 v6 = i64_add(v5, s8[j]);
+        const i64 v6 = i64_add(v5, s7[j]);
         const i64 v7 = i64_add(v3, v6);
         const i64 v8 = i64_add(v7, (i64)1);
         const i64 v9 = v1 ? v8 : v2;
         const i64 v10 = i64_min(v9, v4);
         const i64 v11 = i64_max(v10, (i64)0);
-        const i32 v12 = s9[j] < v11;
+        const i32 v12 = s8[j] < v11;
         const i32 v13 = s4[j] != (-f32_from_bits(0x7f800000u));
         const i32 v14 = v12 & v13;
         const f32 v15 = v0 * s5[j];
         const i32 v16 = v15 != (-f32_from_bits(0x7f800000u));
         const i32 v17 = v14 & v16;
         const f32 v18 = v15 - s4[j];
-        const f32 v19 = v18 - s6[j];
-        const f32 v20 = f32_min(v19, 0.0f);
-        const f32 v21 = f32_exp(v20);
-        const f32 v22 = s2[j] - s7[j];
-        const f32 v23 = v21 * v22;
-        const f32 v24 = v17 ? v23 : 0.0f;
-        const f32 v25 = v17 ? v21 : 0.0f;
-        s0[j] = v24;
-        s1[j] = v25;
+        const f32 v19 = f32_min(v18, 0.0f);
+        const f32 v20 = f32_exp(v19);
+        const f32 v21 = s2[j] - s6[j];
+        const f32 v22 = v20 * v21;
+        const f32 v23 = v17 ? v22 : 0.0f;
+        const f32 v24 = v17 ? v20 : 0.0f;
+        s0[j] = v23;
+        s1[j] = v24;
     }
 })
 OKL_PART(okl__attention_grad_f32__10_map)
@@ -9256,7 +9648,7 @@ static const char *okl__attention_grad_f32__10_prepare(okl_facts *facts) {
     const i64 v12 = i64_max(v11, (i64)0);
     const i64 v13 = i64_add(v6, v8);
     const i64 v14 = i64_mul((i64)3, v12);
-    const f32 v15 = f32_highest(facts->dtypes[10]);
+    const f32 v15 = f32_highest(facts->dtypes[9]);
     const i32 v16 = v15 < 3.39999995e+38f;
     const i64 v17 = v16 ? (i64)2 : (i64)4;
     const i64 v18 = i64_mul(v14, v17);
@@ -9268,111 +9660,114 @@ static const char *okl__attention_grad_f32__10_prepare(okl_facts *facts) {
     const i64 v24 = i64_add((i64)1, v4);
     const i64 v25 = i64_max(v24, v24);
     const i64 v26 = v1 ? v25 : v2;
-    const i64 v27 = i64_div(v12, (i64)2);
-    const i32 v28 = v26 < v27;
-    const i64 v29 = v28 ? (i64)1024 : v3;
-    const i64 v30 = i64_div(v10, v23);
-    const i64 v31 = i64_min(v30, v29);
-    const i64 v32 = i64_max(v31, (i64)1);
-    const i32 v33 = v3 > (i64)0;
-    const i64 v34 = i64_sub(v3, (i64)1);
-    const i64 v35 = i64_div(v34, v32);
-    const i64 v36 = i64_add(v35, (i64)1);
-    const i64 v37 = v33 ? v36 : (i64)0;
-    const i64 v38 = i64_div(v34, v37);
+    const i64 v27 = i64_div(v12, (i64)4);
+    const i64 v28 = i64_max(v27, (i64)256);
+    const i64 v29 = i64_min(v28, (i64)1024);
+    const i64 v30 = i64_div(v12, (i64)2);
+    const i32 v31 = v26 < v30;
+    const i64 v32 = v31 ? v29 : v3;
+    const i64 v33 = i64_div(v10, v23);
+    const i64 v34 = i64_min(v33, v32);
+    const i64 v35 = i64_max(v34, (i64)1);
+    const i32 v36 = v3 > (i64)0;
+    const i64 v37 = i64_sub(v3, (i64)1);
+    const i64 v38 = i64_div(v37, v35);
     const i64 v39 = i64_add(v38, (i64)1);
-    const i64 v40 = v33 ? v39 : (i64)0;
-    const i64 v41 = i64_rem(v9, v37);
-    const i64 v42 = i64_sub(v37, (i64)1);
-    const i64 v43 = i64_sub(v42, v41);
-    const i64 v44 = i64_mul(v43, v40);
-    const i64 v45 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v46 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v47 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v48 = okl__stride(facts->placed[2], (i64)1);
-    const i32 v49 = 1 & 1;
-    const i64 v50 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v51 = okl__stride(facts->placed[2], (i64)2);
-    const i32 v52 = v49 & 1;
-    const i64 v53 = okl__shape(facts->placed[2], (i64)3);
-    const i64 v54 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v40 = v36 ? v39 : (i64)0;
+    const i64 v41 = i64_div(v37, v40);
+    const i64 v42 = i64_add(v41, (i64)1);
+    const i64 v43 = v36 ? v42 : (i64)0;
+    const i64 v44 = i64_rem(v9, v40);
+    const i64 v45 = i64_sub(v40, (i64)1);
+    const i64 v46 = i64_sub(v45, v44);
+    const i64 v47 = i64_mul(v46, v43);
+    const i64 v48 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v49 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v50 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v51 = okl__stride(facts->placed[2], (i64)1);
+    const i32 v52 = 1 & 1;
+    const i64 v53 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v54 = okl__stride(facts->placed[2], (i64)2);
     const i32 v55 = v52 & 1;
-    const i64 v56 = okl__shape(facts->placed[2], (i64)4);
-    const i64 v57 = okl__stride(facts->placed[2], (i64)4);
+    const i64 v56 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v57 = okl__stride(facts->placed[2], (i64)3);
     const i32 v58 = v55 & 1;
-    const i64 v59 = okl__shape(facts->given[3], (i64)1);
-    const i64 v60 = okl__shape(facts->given[4], (i64)1);
-    const i64 v61 = i64_div(v59, v60);
-    const i64 v62 = okl__shape(facts->given[3], (i64)0);
-    const i64 v63 = i64_abs(v61);
-    const i32 v64 = v63 > (i64)0;
-    const i32 v65 = v63 < v59;
-    const i32 v66 = v64 & v65;
-    const i64 v67 = v66 ? v63 : v59;
-    const i64 v68 = i64_add(v59, v67);
-    const i64 v69 = i64_sub(v68, (i64)1);
-    const i64 v70 = i64_div(v69, v67);
-    const i64 v71 = i64_div(v9, v37);
-    const i64 v72 = i64_mul(v23, v40);
-    const i64 v73 = i64_max(v67, (i64)0);
-    const i64 v74 = i64_div(v10, v72);
-    const i64 v75 = i64_min(v74, v74);
-    const i64 v76 = i64_max(v75, (i64)1);
-    const i32 v77 = v73 > (i64)0;
-    const i64 v78 = i64_sub(v73, (i64)1);
-    const i64 v79 = i64_div(v78, v76);
-    const i64 v80 = i64_add(v79, (i64)1);
-    const i64 v81 = v77 ? v80 : (i64)0;
-    const i64 v82 = i64_div(v78, v81);
+    const i64 v59 = okl__shape(facts->placed[2], (i64)4);
+    const i64 v60 = okl__stride(facts->placed[2], (i64)4);
+    const i32 v61 = v58 & 1;
+    const i64 v62 = okl__shape(facts->given[3], (i64)1);
+    const i64 v63 = okl__shape(facts->given[4], (i64)1);
+    const i64 v64 = i64_div(v62, v63);
+    const i64 v65 = okl__shape(facts->given[3], (i64)0);
+    const i64 v66 = i64_abs(v64);
+    const i32 v67 = v66 > (i64)0;
+    const i32 v68 = v66 < v62;
+    const i32 v69 = v67 & v68;
+    const i64 v70 = v69 ? v66 : v62;
+    const i64 v71 = i64_add(v62, v70);
+    const i64 v72 = i64_sub(v71, (i64)1);
+    const i64 v73 = i64_div(v72, v70);
+    const i64 v74 = i64_div(v9, v40);
+    const i64 v75 = i64_mul(v23, v43);
+    const i64 v76 = i64_max(v70, (i64)0);
+    const i64 v77 = i64_div(v10, v75);
+    const i64 v78 = i64_min(v77, v77);
+    const i64 v79 = i64_max(v78, (i64)1);
+    const i32 v80 = v76 > (i64)0;
+    const i64 v81 = i64_sub(v76, (i64)1);
+    const i64 v82 = i64_div(v81, v79);
     const i64 v83 = i64_add(v82, (i64)1);
-    const i64 v84 = v77 ? v83 : (i64)0;
-    const i64 v85 = i64_div(v71, v81);
-    const i64 v86 = i64_mul(v72, v84);
-    const i64 v87 = i64_mul((i64)2, v12);
-    const i64 v88 = i64_mul(v87, v13);
-    const i64 v89 = i64_mul(v88, (i64)4);
-    const i64 v90 = i64_add(v86, v89);
-    const i64 v91 = i64_max(v90, (i64)1);
-    const i64 v92 = i64_max(v70, (i64)0);
-    const i64 v93 = i64_div(v10, v91);
-    const i64 v94 = i64_min(v93, v93);
-    const i64 v95 = i64_max(v94, (i64)1);
-    const i32 v96 = v92 > (i64)0;
-    const i64 v97 = i64_sub(v92, (i64)1);
-    const i64 v98 = i64_div(v97, v95);
-    const i64 v99 = i64_add(v98, (i64)1);
-    const i64 v100 = v96 ? v99 : (i64)0;
-    const i64 v101 = i64_div(v97, v100);
+    const i64 v84 = v80 ? v83 : (i64)0;
+    const i64 v85 = i64_div(v81, v84);
+    const i64 v86 = i64_add(v85, (i64)1);
+    const i64 v87 = v80 ? v86 : (i64)0;
+    const i64 v88 = i64_div(v74, v84);
+    const i64 v89 = i64_mul(v75, v87);
+    const i64 v90 = i64_mul((i64)2, v12);
+    const i64 v91 = i64_mul(v90, v13);
+    const i64 v92 = i64_mul(v91, (i64)4);
+    const i64 v93 = i64_add(v89, v92);
+    const i64 v94 = i64_max(v93, (i64)1);
+    const i64 v95 = i64_max(v73, (i64)0);
+    const i64 v96 = i64_div(v10, v94);
+    const i64 v97 = i64_min(v96, v96);
+    const i64 v98 = i64_max(v97, (i64)1);
+    const i32 v99 = v95 > (i64)0;
+    const i64 v100 = i64_sub(v95, (i64)1);
+    const i64 v101 = i64_div(v100, v98);
     const i64 v102 = i64_add(v101, (i64)1);
-    const i64 v103 = v96 ? v102 : (i64)0;
-    const i64 v104 = i64_rem(v85, v100);
-    const i64 v105 = i64_div(v85, v100);
-    const i64 v106 = i64_mul(v104, v103);
-    const i64 v107 = i64_mul(v91, v103);
-    const i64 v108 = i64_div(v10, v107);
-    const i64 v109 = i64_min(v108, v108);
-    const i64 v110 = i64_max(v109, (i64)1);
-    const i32 v111 = v62 > (i64)0;
-    const i64 v112 = i64_sub(v62, (i64)1);
-    const i64 v113 = i64_div(v112, v110);
-    const i64 v114 = i64_add(v113, (i64)1);
-    const i64 v115 = v111 ? v114 : (i64)0;
-    const i64 v116 = i64_div(v112, v115);
+    const i64 v103 = v99 ? v102 : (i64)0;
+    const i64 v104 = i64_div(v100, v103);
+    const i64 v105 = i64_add(v104, (i64)1);
+    const i64 v106 = v99 ? v105 : (i64)0;
+    const i64 v107 = i64_rem(v88, v103);
+    const i64 v108 = i64_div(v88, v103);
+    const i64 v109 = i64_mul(v107, v106);
+    const i64 v110 = i64_mul(v94, v106);
+    const i64 v111 = i64_div(v10, v110);
+    const i64 v112 = i64_min(v111, v111);
+    const i64 v113 = i64_max(v112, (i64)1);
+    const i32 v114 = v65 > (i64)0;
+    const i64 v115 = i64_sub(v65, (i64)1);
+    const i64 v116 = i64_div(v115, v113);
     const i64 v117 = i64_add(v116, (i64)1);
-    const i64 v118 = v111 ? v117 : (i64)0;
-    const i64 v119 = i64_rem(v105, v115);
-    const i64 v120 = i64_mul(v119, v118);
-    const i64 v121 = i64_max(v61, (i64)-1);
-    const i64 v122 = i64_min(v121, (i64)1);
-    const i64 v123 = okl__shape(facts->placed[3], (i64)0);
-    const i64 v124 = okl__stride(facts->placed[3], (i64)0);
-    const i64 v125 = okl__shape(facts->placed[3], (i64)1);
-    const i64 v126 = okl__stride(facts->placed[3], (i64)1);
-    const i64 v127 = okl__shape(facts->placed[3], (i64)2);
-    const i64 v128 = okl__stride(facts->placed[3], (i64)2);
-    const i64 v129 = okl__shape(facts->placed[3], (i64)3);
-    const i64 v130 = okl__stride(facts->placed[3], (i64)3);
-    const i64 v131 = i64_mul(v106, v122);
+    const i64 v118 = v114 ? v117 : (i64)0;
+    const i64 v119 = i64_div(v115, v118);
+    const i64 v120 = i64_add(v119, (i64)1);
+    const i64 v121 = v114 ? v120 : (i64)0;
+    const i64 v122 = i64_rem(v108, v118);
+    const i64 v123 = i64_mul(v122, v121);
+    const i64 v124 = i64_max(v64, (i64)-1);
+    const i64 v125 = i64_min(v124, (i64)1);
+    const i64 v126 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v127 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v128 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v129 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v130 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v131 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v132 = okl__shape(facts->placed[3], (i64)3);
+    const i64 v133 = okl__stride(facts->placed[3], (i64)3);
+    const i64 v134 = i64_mul(v109, v125);
     facts->axes[0] = (i64)3;
     facts->axes[1] = (i64)4;
     facts->uniforms[0] = f32_bits(v0);
@@ -9380,37 +9775,37 @@ static const char *okl__attention_grad_f32__10_prepare(okl_facts *facts) {
     facts->uniforms[2] = (u64)v2;
     facts->uniforms[3] = (u64)v4;
     facts->uniforms[4] = (u64)v7;
-    facts->uniforms[5] = (u64)v44;
-    facts->uniforms[6] = (u64)v45;
-    facts->uniforms[7] = (u64)v46;
-    facts->uniforms[8] = (u64)v47;
-    facts->uniforms[9] = (u64)v48;
-    facts->uniforms[10] = (u64)v50;
-    facts->uniforms[11] = (u64)v51;
-    facts->uniforms[12] = (u64)v53;
-    facts->uniforms[13] = (u64)v54;
-    facts->uniforms[14] = (u64)v56;
-    facts->uniforms[15] = (u64)v57;
-    facts->uniforms[16] = (u64)v58;
-    facts->uniforms[17] = (u64)v106;
-    facts->uniforms[18] = (u64)v120;
-    facts->uniforms[19] = (u64)v122;
-    facts->uniforms[20] = (u64)v123;
-    facts->uniforms[21] = (u64)v124;
-    facts->uniforms[22] = (u64)v125;
-    facts->uniforms[23] = (u64)v126;
-    facts->uniforms[24] = (u64)v127;
-    facts->uniforms[25] = (u64)v128;
-    facts->uniforms[26] = (u64)v129;
-    facts->uniforms[27] = (u64)v130;
-    facts->uniforms[28] = (u64)v131;
+    facts->uniforms[5] = (u64)v47;
+    facts->uniforms[6] = (u64)v48;
+    facts->uniforms[7] = (u64)v49;
+    facts->uniforms[8] = (u64)v50;
+    facts->uniforms[9] = (u64)v51;
+    facts->uniforms[10] = (u64)v53;
+    facts->uniforms[11] = (u64)v54;
+    facts->uniforms[12] = (u64)v56;
+    facts->uniforms[13] = (u64)v57;
+    facts->uniforms[14] = (u64)v59;
+    facts->uniforms[15] = (u64)v60;
+    facts->uniforms[16] = (u64)v61;
+    facts->uniforms[17] = (u64)v109;
+    facts->uniforms[18] = (u64)v123;
+    facts->uniforms[19] = (u64)v125;
+    facts->uniforms[20] = (u64)v126;
+    facts->uniforms[21] = (u64)v127;
+    facts->uniforms[22] = (u64)v128;
+    facts->uniforms[23] = (u64)v129;
+    facts->uniforms[24] = (u64)v130;
+    facts->uniforms[25] = (u64)v131;
+    facts->uniforms[26] = (u64)v132;
+    facts->uniforms[27] = (u64)v133;
+    facts->uniforms[28] = (u64)v134;
     return NULL;
 }
 static const okl_code okl__attention_grad_f32__10_code = {
-    0x8e541318cfb0cc9bu, "okl__attention_grad_f32__10", okl__attention_grad_f32__10_text,
+    0x8d2ed618b2bc6aa0u, "okl__attention_grad_f32__10", okl__attention_grad_f32__10_text,
     .prepare = okl__attention_grad_f32__10_prepare,
     .flags = OKL_CODE_PER_ROW,
-    .dtype_count = 11,
+    .dtype_count = 10,
     .index_count = 2,
     .uniform_count = 29,
     .subscripted = 0xc,
@@ -9418,8 +9813,8 @@ static const okl_code okl__attention_grad_f32__10_code = {
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_PRODUCT,
-         .walked = 0x3f3,
-         .map = {OKL_CLONES(okl__attention_grad_f32__10_map), 0x3f3, 29},
+         .walked = 0x1f3,
+         .map = {OKL_CLONES(okl__attention_grad_f32__10_map), 0x1f3, 28},
          .product = {2, 3, OKL_F32},
          .window = &(const okl_window){19, 4, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 0, 0, 0},
@@ -9500,129 +9895,132 @@ static void okl__attention_grad_f32_measure(const okl_facts *facts, okl_measures
     const i64 v27 = i64_add((i64)1, v11);
     const i64 v28 = i64_max(v27, v27);
     const i64 v29 = v10 ? v28 : v2;
-    const i64 v30 = i64_div(v15, (i64)2);
-    const i32 v31 = v29 < v30;
-    const i64 v32 = v31 ? (i64)1024 : v8;
-    const i64 v33 = i64_div(v13, v26);
-    const i64 v34 = i64_min(v33, v32);
-    const i64 v35 = i64_max(v34, (i64)1);
-    const i32 v36 = v8 > (i64)0;
-    const i64 v37 = i64_sub(v8, (i64)1);
-    const i64 v38 = i64_div(v37, v35);
-    const i64 v39 = i64_add(v38, (i64)1);
-    const i64 v40 = v36 ? v39 : (i64)0;
-    const i64 v41 = i64_div(v37, v40);
+    const i64 v30 = i64_div(v15, (i64)4);
+    const i64 v31 = i64_max(v30, (i64)256);
+    const i64 v32 = i64_min(v31, (i64)1024);
+    const i64 v33 = i64_div(v15, (i64)2);
+    const i32 v34 = v29 < v33;
+    const i64 v35 = v34 ? v32 : v8;
+    const i64 v36 = i64_div(v13, v26);
+    const i64 v37 = i64_min(v36, v35);
+    const i64 v38 = i64_max(v37, (i64)1);
+    const i32 v39 = v8 > (i64)0;
+    const i64 v40 = i64_sub(v8, (i64)1);
+    const i64 v41 = i64_div(v40, v38);
     const i64 v42 = i64_add(v41, (i64)1);
-    const i64 v43 = v36 ? v42 : (i64)0;
-    const i64 v44 = i64_rem(v12, v40);
-    const i64 v45 = i64_sub(v40, (i64)1);
-    const i64 v46 = i64_sub(v45, v44);
-    const i64 v47 = i64_mul(v46, v43);
-    const i32 v48 = v44 == (i64)0;
-    const i64 v49 = i64_add(v47, v43);
-    const i64 v50 = i64_sub(v49, (i64)1);
-    const i64 v51 = i64_add(v27, v47);
-    const i64 v52 = i64_add(v27, v50);
-    const i64 v53 = i64_max(v51, v52);
-    const i64 v54 = v10 ? v53 : v2;
-    const i64 v55 = i64_min(v54, v15);
-    const i64 v56 = v48 ? v15 : v55;
-    const i64 v57 = i64_min(v56, v6);
-    const i64 v58 = i64_max(v57, (i64)0);
-    const i64 v59 = i64_max(v43, (i64)0);
-    const i64 v60 = i64_div(v0, v1);
-    const i64 v61 = i64_abs(v60);
-    const i32 v62 = v61 > (i64)0;
-    const i32 v63 = v61 < v0;
-    const i32 v64 = v62 & v63;
-    const i64 v65 = v64 ? v61 : v0;
-    const i64 v66 = i64_div(v12, v40);
-    const i64 v67 = i64_mul(v26, v43);
-    const i64 v68 = i64_max(v65, (i64)0);
-    const i64 v69 = i64_div(v13, v67);
-    const i64 v70 = i64_min(v69, v69);
-    const i64 v71 = i64_max(v70, (i64)1);
-    const i32 v72 = v68 > (i64)0;
-    const i64 v73 = i64_sub(v68, (i64)1);
-    const i64 v74 = i64_div(v73, v71);
-    const i64 v75 = i64_add(v74, (i64)1);
-    const i64 v76 = v72 ? v75 : (i64)0;
-    const i64 v77 = i64_div(v73, v76);
+    const i64 v43 = v39 ? v42 : (i64)0;
+    const i64 v44 = i64_div(v40, v43);
+    const i64 v45 = i64_add(v44, (i64)1);
+    const i64 v46 = v39 ? v45 : (i64)0;
+    const i64 v47 = i64_rem(v12, v43);
+    const i64 v48 = i64_sub(v43, (i64)1);
+    const i64 v49 = i64_sub(v48, v47);
+    const i64 v50 = i64_mul(v49, v46);
+    const i32 v51 = v47 == (i64)0;
+    const i64 v52 = i64_add(v50, v46);
+    const i64 v53 = i64_sub(v52, (i64)1);
+    const i64 v54 = i64_add(v27, v50);
+    const i64 v55 = i64_add(v27, v53);
+    const i64 v56 = i64_max(v54, v55);
+    const i64 v57 = v10 ? v56 : v2;
+    const i64 v58 = i64_min(v57, v15);
+    const i64 v59 = v51 ? v15 : v58;
+    const i64 v60 = i64_min(v59, v6);
+    const i64 v61 = i64_max(v60, (i64)0);
+    const i64 v62 = i64_max(v46, (i64)0);
+    const i64 v63 = i64_div(v0, v1);
+    const i64 v64 = i64_abs(v63);
+    const i32 v65 = v64 > (i64)0;
+    const i32 v66 = v64 < v0;
+    const i32 v67 = v65 & v66;
+    const i64 v68 = v67 ? v64 : v0;
+    const i64 v69 = i64_div(v12, v43);
+    const i64 v70 = i64_mul(v26, v46);
+    const i64 v71 = i64_max(v68, (i64)0);
+    const i64 v72 = i64_div(v13, v70);
+    const i64 v73 = i64_min(v72, v72);
+    const i64 v74 = i64_max(v73, (i64)1);
+    const i32 v75 = v71 > (i64)0;
+    const i64 v76 = i64_sub(v71, (i64)1);
+    const i64 v77 = i64_div(v76, v74);
     const i64 v78 = i64_add(v77, (i64)1);
-    const i64 v79 = v72 ? v78 : (i64)0;
-    const i64 v80 = i64_rem(v66, v76);
-    const i64 v81 = i64_mul(v80, v79);
-    const i64 v82 = i64_sub(v68, v81);
-    const i64 v83 = i64_min(v79, v82);
-    const i64 v84 = i64_max(v83, (i64)0);
-    const i64 v85 = i64_add(v0, v65);
-    const i64 v86 = i64_sub(v85, (i64)1);
-    const i64 v87 = i64_div(v86, v65);
-    const i64 v88 = i64_div(v66, v76);
-    const i64 v89 = i64_mul(v67, v79);
-    const i64 v90 = i64_mul((i64)2, v15);
-    const i64 v91 = i64_mul(v90, v16);
-    const i64 v92 = i64_mul(v91, (i64)4);
-    const i64 v93 = i64_add(v89, v92);
-    const i64 v94 = i64_max(v93, (i64)1);
-    const i64 v95 = i64_max(v87, (i64)0);
-    const i64 v96 = i64_div(v13, v94);
-    const i64 v97 = i64_min(v96, v96);
-    const i64 v98 = i64_max(v97, (i64)1);
-    const i32 v99 = v95 > (i64)0;
-    const i64 v100 = i64_sub(v95, (i64)1);
-    const i64 v101 = i64_div(v100, v98);
-    const i64 v102 = i64_add(v101, (i64)1);
-    const i64 v103 = v99 ? v102 : (i64)0;
-    const i64 v104 = i64_div(v100, v103);
+    const i64 v79 = v75 ? v78 : (i64)0;
+    const i64 v80 = i64_div(v76, v79);
+    const i64 v81 = i64_add(v80, (i64)1);
+    const i64 v82 = v75 ? v81 : (i64)0;
+    const i64 v83 = i64_rem(v69, v79);
+    const i64 v84 = i64_mul(v83, v82);
+    const i64 v85 = i64_sub(v71, v84);
+    const i64 v86 = i64_min(v82, v85);
+    const i64 v87 = i64_max(v86, (i64)0);
+    const i64 v88 = i64_add(v0, v68);
+    const i64 v89 = i64_sub(v88, (i64)1);
+    const i64 v90 = i64_div(v89, v68);
+    const i64 v91 = i64_div(v69, v79);
+    const i64 v92 = i64_mul(v70, v82);
+    const i64 v93 = i64_mul((i64)2, v15);
+    const i64 v94 = i64_mul(v93, v16);
+    const i64 v95 = i64_mul(v94, (i64)4);
+    const i64 v96 = i64_add(v92, v95);
+    const i64 v97 = i64_max(v96, (i64)1);
+    const i64 v98 = i64_max(v90, (i64)0);
+    const i64 v99 = i64_div(v13, v97);
+    const i64 v100 = i64_min(v99, v99);
+    const i64 v101 = i64_max(v100, (i64)1);
+    const i32 v102 = v98 > (i64)0;
+    const i64 v103 = i64_sub(v98, (i64)1);
+    const i64 v104 = i64_div(v103, v101);
     const i64 v105 = i64_add(v104, (i64)1);
-    const i64 v106 = v99 ? v105 : (i64)0;
-    const i64 v107 = i64_rem(v88, v103);
-    const i64 v108 = i64_mul(v107, v106);
-    const i64 v109 = i64_sub(v95, v108);
-    const i64 v110 = i64_min(v106, v109);
-    const i64 v111 = i64_max(v110, (i64)0);
-    const i64 v112 = i64_div(v88, v103);
-    const i64 v113 = i64_mul(v94, v106);
-    const i64 v114 = i64_div(v13, v113);
-    const i64 v115 = i64_min(v114, v114);
-    const i64 v116 = i64_max(v115, (i64)1);
-    const i32 v117 = v7 > (i64)0;
-    const i64 v118 = i64_sub(v7, (i64)1);
-    const i64 v119 = i64_div(v118, v116);
-    const i64 v120 = i64_add(v119, (i64)1);
-    const i64 v121 = v117 ? v120 : (i64)0;
-    const i64 v122 = i64_div(v118, v121);
+    const i64 v106 = v102 ? v105 : (i64)0;
+    const i64 v107 = i64_div(v103, v106);
+    const i64 v108 = i64_add(v107, (i64)1);
+    const i64 v109 = v102 ? v108 : (i64)0;
+    const i64 v110 = i64_rem(v91, v106);
+    const i64 v111 = i64_mul(v110, v109);
+    const i64 v112 = i64_sub(v98, v111);
+    const i64 v113 = i64_min(v109, v112);
+    const i64 v114 = i64_max(v113, (i64)0);
+    const i64 v115 = i64_div(v91, v106);
+    const i64 v116 = i64_mul(v97, v109);
+    const i64 v117 = i64_div(v13, v116);
+    const i64 v118 = i64_min(v117, v117);
+    const i64 v119 = i64_max(v118, (i64)1);
+    const i32 v120 = v7 > (i64)0;
+    const i64 v121 = i64_sub(v7, (i64)1);
+    const i64 v122 = i64_div(v121, v119);
     const i64 v123 = i64_add(v122, (i64)1);
-    const i64 v124 = v117 ? v123 : (i64)0;
-    const i64 v125 = i64_rem(v112, v121);
-    const i64 v126 = i64_mul(v125, v124);
-    const i64 v127 = i64_sub(v7, v126);
-    const i64 v128 = i64_min(v124, v127);
-    const i64 v129 = i64_max(v128, (i64)0);
-    const i64 v130 = i64_add(v15, (i64)15);
-    const i64 v131 = i64_div(v130, (i64)16);
-    const i64 v132 = i64_mul(v131, (i64)16);
-    const i64 v133 = i64_max(v132, (i64)0);
-    const i32 v134 = v80 == (i64)0;
-    const i32 v135 = v48 & v134;
-    const i64 v136 = v135 ? v15 : (i64)0;
-    const i64 v137 = i64_min(v136, v6);
-    const i64 v138 = i64_max(v137, (i64)0);
-    const i32 v139 = v44 == v45;
-    const i64 v140 = i64_sub(v76, (i64)1);
-    const i32 v141 = v80 == v140;
-    const i32 v142 = v139 & v141;
-    const i64 v143 = v142 ? v15 : (i64)0;
-    const i64 v144 = i64_min(v143, v6);
-    const i64 v145 = i64_max(v144, (i64)0);
-    const i64 v146 = okl__shape(facts->given[4], (i64)0);
-    const i64 v147 = okl__shape(facts->given[4], (i64)3);
-    const i64 v148 = okl__shape(facts->given[5], (i64)0);
-    const i64 v149 = i64_mul(v40, v76);
-    const i64 v150 = i64_mul(v149, v103);
-    const i64 v151 = i64_mul(v150, v121);
-    const i64 v152 = i64_max(v151, (i64)0);
+    const i64 v124 = v120 ? v123 : (i64)0;
+    const i64 v125 = i64_div(v121, v124);
+    const i64 v126 = i64_add(v125, (i64)1);
+    const i64 v127 = v120 ? v126 : (i64)0;
+    const i64 v128 = i64_rem(v115, v124);
+    const i64 v129 = i64_mul(v128, v127);
+    const i64 v130 = i64_sub(v7, v129);
+    const i64 v131 = i64_min(v127, v130);
+    const i64 v132 = i64_max(v131, (i64)0);
+    const i64 v133 = i64_add(v15, (i64)15);
+    const i64 v134 = i64_div(v133, (i64)16);
+    const i64 v135 = i64_mul(v134, (i64)16);
+    const i64 v136 = i64_max(v135, (i64)0);
+    const i32 v137 = v83 == (i64)0;
+    const i32 v138 = v51 & v137;
+    const i64 v139 = v138 ? v15 : (i64)0;
+    const i64 v140 = i64_min(v139, v6);
+    const i64 v141 = i64_max(v140, (i64)0);
+    const i32 v142 = v47 == v48;
+    const i64 v143 = i64_sub(v79, (i64)1);
+    const i32 v144 = v83 == v143;
+    const i32 v145 = v142 & v144;
+    const i64 v146 = v145 ? v15 : (i64)0;
+    const i64 v147 = i64_min(v146, v6);
+    const i64 v148 = i64_max(v147, (i64)0);
+    const i64 v149 = okl__shape(facts->given[4], (i64)0);
+    const i64 v150 = okl__shape(facts->given[4], (i64)3);
+    const i64 v151 = okl__shape(facts->given[5], (i64)0);
+    const i64 v152 = i64_mul(v43, v79);
+    const i64 v153 = i64_mul(v152, v106);
+    const i64 v154 = i64_mul(v153, v124);
+    const i64 v155 = i64_max(v154, (i64)0);
     to->extents[0] = v5;
     to->extents[1] = v6;
     to->extents[2] = v7;
@@ -9630,28 +10028,28 @@ static void okl__attention_grad_f32_measure(const okl_facts *facts, okl_measures
     to->extents[4] = v8;
     to->extents[5] = v9;
     to->extents[6] = v6;
-    to->extents[7] = v58;
-    to->extents[8] = v59;
-    to->extents[9] = v84;
+    to->extents[7] = v61;
+    to->extents[8] = v62;
+    to->extents[9] = v87;
     to->extents[10] = v15;
-    to->extents[11] = v111;
-    to->extents[12] = v129;
-    to->extents[13] = v133;
-    to->extents[14] = v138;
+    to->extents[11] = v114;
+    to->extents[12] = v132;
+    to->extents[13] = v136;
+    to->extents[14] = v141;
     to->extents[15] = v7;
     to->extents[16] = v0;
     to->extents[17] = v8;
     to->extents[18] = v5;
-    to->extents[19] = v145;
-    to->extents[20] = v146;
+    to->extents[19] = v148;
+    to->extents[20] = v149;
     to->extents[21] = v1;
     to->extents[22] = v2;
-    to->extents[23] = v147;
-    to->extents[24] = v148;
+    to->extents[23] = v150;
+    to->extents[24] = v151;
     to->extents[25] = v3;
     to->extents[26] = v4;
     to->extents[27] = v9;
-    to->extents[28] = v152;
+    to->extents[28] = v155;
     to->extents[29] = v1;
     to->extents[30] = v2;
     to->extents[31] = v3;
@@ -9660,7 +10058,7 @@ static void okl__attention_grad_f32_measure(const okl_facts *facts, okl_measures
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_grad_f32_code = {
-    0x1a9d4e574ded7e7fu, "okl__attention_grad_f32", NULL,
+    0x1e841488d55a20afu, "okl__attention_grad_f32", NULL,
     .prepare = okl__attention_grad_f32_prepare,
     .dtype_count = 10,
     .subscripted = 0x78,
@@ -9710,10 +10108,10 @@ static const okl_code okl__attention_grad_f32_code = {
             {9, {5, {12, 11, 9, 8, 5}}, OKL_LIES_BY_INDICES, 0},
             {9, {4, {12, 11, 9, 8}}, OKL_LIES_BY_INDICES, 0},
             {9, {4, {12, 11, 9, 8}}, OKL_LIES_BY_INDICES, 0},
+            {9, {4, {12, 11, 9, 8}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 0}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 5}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 13}}, OKL_LIES_BY_INDICES, 0},
-            {9, {4, {12, 11, 9, 8}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 13}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 13}}, OKL_LIES_BY_INDICES, 0},
             {9, {4, {12, 11, 10, 0}}, OKL_LIES_BY_INDICES, 0},
@@ -9732,21 +10130,21 @@ static const okl_code okl__attention_grad_f32_code = {
             {&okl__attention_grad_f32__5_code, (const uint8_t[]){9, 4, 7, 8, 9}, 0, 0, {4, {12, 11, 14, 0}}, 0, -1, 1, 2,
              (const okl_view[]){{25, OKL_VIEW_WALKED, {1, 2, 3, 4}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
             {&okl__attention_grad_f32__6_code, (const uint8_t[]){9, 9, 3, 7, 8, 9}, 0, 0, {5, {12, 11, 9, 8, 0}}, 0, -1, 1, 3,
-             (const okl_view[]){{19, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},}, 29},
-            {&okl__attention_grad_f32__7_code, (const uint8_t[]){9, 9, 9, 6, 9, 7, 8, 9}, 0, 0, {5, {12, 11, 9, 8, 5}}, 0x10, -1, 2, 5,
-             (const okl_view[]){{20, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{6, OKL_VIEW_WHOLE, {0}},{16, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},}, 29},
-            {&okl__attention_grad_f32__8_code, (const uint8_t[]){9, 9, 3, 4, 7, 8, 9}, 0, 0, {4, {12, 11, 9, 8}}, 0, -1, 1, 4,
-             (const okl_view[]){{22, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
-            {&okl__attention_grad_f32__9_code, (const uint8_t[]){9, 9, 4, 7, 8, 9}, 0, 0, {6, {12, 11, 9, 8, 7, 0}}, 0x20, -1, 1, 3,
-             (const okl_view[]){{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{19, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
-            {&okl__attention_grad_f32__10_code, (const uint8_t[]){9, 9, 9, 5, 9, 9, 9, 9, 7, 8, 9}, 0, 0, {6, {12, 11, 9, 8, 7, 5}}, 0x20, -1, 2, 8,
-             (const okl_view[]){{23, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{24, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{20, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{22, OKL_VIEW_WALKED, {1, 2, 3, 4}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+             (const okl_view[]){{20, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f32__7_code, (const uint8_t[]){9, 9, 3, 4, 7, 8, 9}, 0, 0, {4, {12, 11, 9, 8}}, 0, -1, 1, 4,
+             (const okl_view[]){{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f32__8_code, (const uint8_t[]){9, 9, 4, 7, 8, 9}, 0, 0, {6, {12, 11, 9, 8, 7, 0}}, 0x20, -1, 1, 3,
+             (const okl_view[]){{22, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{20, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f32__9_code, (const uint8_t[]){9, 9, 9, 6, 9, 9, 7, 8, 9}, 0, 0, {5, {12, 11, 9, 8, 5}}, 0x10, -1, 2, 6,
+             (const okl_view[]){{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{19, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{6, OKL_VIEW_WHOLE, {0}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},{16, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},}, 29},
+            {&okl__attention_grad_f32__10_code, (const uint8_t[]){9, 9, 9, 5, 9, 9, 9, 7, 8, 9}, 0, 0, {6, {12, 11, 9, 8, 7, 5}}, 0x20, -1, 2, 7,
+             (const okl_view[]){{23, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{24, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{21, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{22, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{19, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
             {&okl__attention_grad_f32__11_code, (const uint8_t[]){9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 0, 7}}, 0x20, -1, 1, 3,
              (const okl_view[]){{26, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{23, OKL_VIEW_WHOLE, {0}},{25, OKL_VIEW_WHOLE, {0}},}, 29},
             {&okl__attention_grad_f32__12_code, (const uint8_t[]){9, 9, 9, 9, 7, 8, 9}, 0, 0, {6, {12, 11, 7, 0, 8, 9}}, 0x30, -1, 1, 4,
-             (const okl_view[]){{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},{23, OKL_VIEW_WHOLE, {0}},{19, OKL_VIEW_WHOLE, {0}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+             (const okl_view[]){{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},{23, OKL_VIEW_WHOLE, {0}},{20, OKL_VIEW_WHOLE, {0}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
             {&okl__attention_grad_f32__13_code, (const uint8_t[]){9, 9, 9, 9, 7, 8, 9}, 0, 0, {6, {12, 11, 7, 5, 8, 9}}, 0x30, -1, 1, 4,
-             (const okl_view[]){{28, OKL_VIEW_WALKED, {1, 2, 3, 4}},{24, OKL_VIEW_WHOLE, {0}},{20, OKL_VIEW_WHOLE, {0}},{28, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+             (const okl_view[]){{28, OKL_VIEW_WALKED, {1, 2, 3, 4}},{24, OKL_VIEW_WHOLE, {0}},{21, OKL_VIEW_WHOLE, {0}},{28, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
             {&okl__attention_grad_f32__14_code, (const uint8_t[]){0, 0, 9, 7, 8, 9}, 0, 0, {5, {12, 9, 11, 8, 0}}, 0, -1, 1, 3,
              (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 0, 0, 5}},{0, OKL_VIEW_REST, {0, 0, 0, 5}},{26, OKL_VIEW_WALKED, {1, 3, 2, 4, 5}},}, 29},
             {&okl__attention_grad_f32__15_code, (const uint8_t[]){1, 1, 9, 7, 8, 9}, 0, 0, {4, {12, 11, 19, 0}}, 0, -1, 1, 3,
@@ -10259,94 +10657,97 @@ static void okl__attention_grad_f64__4_sizes(const okl_facts *facts, okl_attenti
     const i64 v31 = i64_add((i64)1, v6);
     const i64 v32 = i64_max(v31, v31);
     const i64 v33 = v0 ? v32 : v4;
-    const i64 v34 = i64_div(v22, (i64)2);
-    const i32 v35 = v33 < v34;
-    const i64 v36 = v35 ? (i64)1024 : v5;
-    const i64 v37 = i64_div(v12, v30);
-    const i64 v38 = i64_min(v37, v36);
-    const i64 v39 = i64_max(v38, (i64)1);
-    const i32 v40 = v5 > (i64)0;
-    const i64 v41 = i64_sub(v5, (i64)1);
-    const i64 v42 = i64_div(v41, v39);
-    const i64 v43 = i64_add(v42, (i64)1);
-    const i64 v44 = v40 ? v43 : (i64)0;
-    const i64 v45 = i64_div(v41, v44);
+    const i64 v34 = i64_div(v22, (i64)4);
+    const i64 v35 = i64_max(v34, (i64)256);
+    const i64 v36 = i64_min(v35, (i64)1024);
+    const i64 v37 = i64_div(v22, (i64)2);
+    const i32 v38 = v33 < v37;
+    const i64 v39 = v38 ? v36 : v5;
+    const i64 v40 = i64_div(v12, v30);
+    const i64 v41 = i64_min(v40, v39);
+    const i64 v42 = i64_max(v41, (i64)1);
+    const i32 v43 = v5 > (i64)0;
+    const i64 v44 = i64_sub(v5, (i64)1);
+    const i64 v45 = i64_div(v44, v42);
     const i64 v46 = i64_add(v45, (i64)1);
-    const i64 v47 = v40 ? v46 : (i64)0;
-    const i64 v48 = i64_div(v11, v44);
-    const i64 v49 = i64_mul(v30, v47);
-    const i64 v50 = i64_max(v17, (i64)0);
-    const i64 v51 = i64_div(v12, v49);
-    const i64 v52 = i64_min(v51, v51);
-    const i64 v53 = i64_max(v52, (i64)1);
-    const i32 v54 = v50 > (i64)0;
-    const i64 v55 = i64_sub(v50, (i64)1);
-    const i64 v56 = i64_div(v55, v53);
-    const i64 v57 = i64_add(v56, (i64)1);
-    const i64 v58 = v54 ? v57 : (i64)0;
-    const i64 v59 = i64_div(v55, v58);
+    const i64 v47 = v43 ? v46 : (i64)0;
+    const i64 v48 = i64_div(v44, v47);
+    const i64 v49 = i64_add(v48, (i64)1);
+    const i64 v50 = v43 ? v49 : (i64)0;
+    const i64 v51 = i64_div(v11, v47);
+    const i64 v52 = i64_mul(v30, v50);
+    const i64 v53 = i64_max(v17, (i64)0);
+    const i64 v54 = i64_div(v12, v52);
+    const i64 v55 = i64_min(v54, v54);
+    const i64 v56 = i64_max(v55, (i64)1);
+    const i32 v57 = v53 > (i64)0;
+    const i64 v58 = i64_sub(v53, (i64)1);
+    const i64 v59 = i64_div(v58, v56);
     const i64 v60 = i64_add(v59, (i64)1);
-    const i64 v61 = v54 ? v60 : (i64)0;
-    const i64 v62 = i64_rem(v48, v58);
-    const i64 v63 = i64_div(v48, v58);
-    const i64 v64 = i64_mul(v62, v61);
-    const i64 v65 = i64_mul(v49, v61);
-    const i64 v66 = i64_mul((i64)2, v22);
-    const i64 v67 = i64_mul(v66, v23);
-    const i64 v68 = i64_mul(v67, (i64)8);
-    const i64 v69 = i64_add(v65, v68);
-    const i64 v70 = i64_max(v69, (i64)1);
-    const i64 v71 = i64_max(v20, (i64)0);
-    const i64 v72 = i64_div(v12, v70);
-    const i64 v73 = i64_min(v72, v72);
-    const i64 v74 = i64_max(v73, (i64)1);
-    const i32 v75 = v71 > (i64)0;
-    const i64 v76 = i64_sub(v71, (i64)1);
-    const i64 v77 = i64_div(v76, v74);
-    const i64 v78 = i64_add(v77, (i64)1);
-    const i64 v79 = v75 ? v78 : (i64)0;
-    const i64 v80 = i64_div(v76, v79);
+    const i64 v61 = v57 ? v60 : (i64)0;
+    const i64 v62 = i64_div(v58, v61);
+    const i64 v63 = i64_add(v62, (i64)1);
+    const i64 v64 = v57 ? v63 : (i64)0;
+    const i64 v65 = i64_rem(v51, v61);
+    const i64 v66 = i64_div(v51, v61);
+    const i64 v67 = i64_mul(v65, v64);
+    const i64 v68 = i64_mul(v52, v64);
+    const i64 v69 = i64_mul((i64)2, v22);
+    const i64 v70 = i64_mul(v69, v23);
+    const i64 v71 = i64_mul(v70, (i64)8);
+    const i64 v72 = i64_add(v68, v71);
+    const i64 v73 = i64_max(v72, (i64)1);
+    const i64 v74 = i64_max(v20, (i64)0);
+    const i64 v75 = i64_div(v12, v73);
+    const i64 v76 = i64_min(v75, v75);
+    const i64 v77 = i64_max(v76, (i64)1);
+    const i32 v78 = v74 > (i64)0;
+    const i64 v79 = i64_sub(v74, (i64)1);
+    const i64 v80 = i64_div(v79, v77);
     const i64 v81 = i64_add(v80, (i64)1);
-    const i64 v82 = v75 ? v81 : (i64)0;
-    const i64 v83 = i64_rem(v63, v79);
-    const i64 v84 = i64_mul(v83, v82);
-    const f64 v85 = (f64)facts->scalars[0].as.f[0];
-    const i64 v86 = okl__shape(facts->given[3], (i64)0);
-    const i64 v87 = i64_div(v63, v79);
-    const i64 v88 = i64_mul(v70, v82);
-    const i64 v89 = i64_div(v12, v88);
-    const i64 v90 = i64_min(v89, v89);
-    const i64 v91 = i64_max(v90, (i64)1);
-    const i32 v92 = v86 > (i64)0;
-    const i64 v93 = i64_sub(v86, (i64)1);
-    const i64 v94 = i64_div(v93, v91);
-    const i64 v95 = i64_add(v94, (i64)1);
-    const i64 v96 = v92 ? v95 : (i64)0;
-    const i64 v97 = i64_div(v93, v96);
+    const i64 v82 = v78 ? v81 : (i64)0;
+    const i64 v83 = i64_div(v79, v82);
+    const i64 v84 = i64_add(v83, (i64)1);
+    const i64 v85 = v78 ? v84 : (i64)0;
+    const i64 v86 = i64_rem(v66, v82);
+    const i64 v87 = i64_mul(v86, v85);
+    const f64 v88 = (f64)facts->scalars[0].as.f[0];
+    const i64 v89 = okl__shape(facts->given[3], (i64)0);
+    const i64 v90 = i64_div(v66, v82);
+    const i64 v91 = i64_mul(v73, v85);
+    const i64 v92 = i64_div(v12, v91);
+    const i64 v93 = i64_min(v92, v92);
+    const i64 v94 = i64_max(v93, (i64)1);
+    const i32 v95 = v89 > (i64)0;
+    const i64 v96 = i64_sub(v89, (i64)1);
+    const i64 v97 = i64_div(v96, v94);
     const i64 v98 = i64_add(v97, (i64)1);
-    const i64 v99 = v92 ? v98 : (i64)0;
-    const i64 v100 = i64_rem(v87, v96);
-    const i64 v101 = i64_mul(v100, v99);
-    const i64 v102 = i64_max(v47, (i64)0);
-    const i64 v103 = i64_sub(v50, v64);
-    const i64 v104 = i64_min(v61, v103);
-    const i64 v105 = i64_max(v104, (i64)0);
-    const i64 v106 = i64_max(v9, (i64)0);
-    const i64 v107 = i64_sub(v71, v84);
-    const i64 v108 = i64_min(v82, v107);
-    const i64 v109 = i64_max(v108, (i64)0);
-    const i64 v110 = i64_sub(v86, v101);
-    const i64 v111 = i64_min(v99, v110);
+    const i64 v99 = v95 ? v98 : (i64)0;
+    const i64 v100 = i64_div(v96, v99);
+    const i64 v101 = i64_add(v100, (i64)1);
+    const i64 v102 = v95 ? v101 : (i64)0;
+    const i64 v103 = i64_rem(v90, v99);
+    const i64 v104 = i64_mul(v103, v102);
+    const i64 v105 = i64_max(v50, (i64)0);
+    const i64 v106 = i64_sub(v53, v67);
+    const i64 v107 = i64_min(v64, v106);
+    const i64 v108 = i64_max(v107, (i64)0);
+    const i64 v109 = i64_max(v9, (i64)0);
+    const i64 v110 = i64_sub(v74, v87);
+    const i64 v111 = i64_min(v85, v110);
     const i64 v112 = i64_max(v111, (i64)0);
+    const i64 v113 = i64_sub(v89, v104);
+    const i64 v114 = i64_min(v102, v113);
+    const i64 v115 = i64_max(v114, (i64)0);
     to->depth = v8;
     to->width = v10;
-    to->queries = v102;
-    to->heads = v105;
+    to->queries = v105;
+    to->heads = v108;
     to->share = (i64)9223372036854775807;
-    to->most_keys = v106;
-    to->scale = v85;
-    to->outer[0] = v109;
-    to->outer[1] = v112;
+    to->most_keys = v109;
+    to->scale = v88;
+    to->outer[0] = v112;
+    to->outer[1] = v115;
 }
 static const char *okl__attention_grad_f64__4_prepare(okl_facts *facts) {
     (void)facts;
@@ -10384,109 +10785,112 @@ static const char *okl__attention_grad_f64__4_prepare(okl_facts *facts) {
     const i64 v31 = i64_add((i64)1, v6);
     const i64 v32 = i64_max(v31, v31);
     const i64 v33 = v0 ? v32 : v4;
-    const i64 v34 = i64_div(v22, (i64)2);
-    const i32 v35 = v33 < v34;
-    const i64 v36 = v35 ? (i64)1024 : v5;
-    const i64 v37 = i64_div(v12, v30);
-    const i64 v38 = i64_min(v37, v36);
-    const i64 v39 = i64_max(v38, (i64)1);
-    const i32 v40 = v5 > (i64)0;
-    const i64 v41 = i64_sub(v5, (i64)1);
-    const i64 v42 = i64_div(v41, v39);
-    const i64 v43 = i64_add(v42, (i64)1);
-    const i64 v44 = v40 ? v43 : (i64)0;
-    const i64 v45 = i64_div(v41, v44);
+    const i64 v34 = i64_div(v22, (i64)4);
+    const i64 v35 = i64_max(v34, (i64)256);
+    const i64 v36 = i64_min(v35, (i64)1024);
+    const i64 v37 = i64_div(v22, (i64)2);
+    const i32 v38 = v33 < v37;
+    const i64 v39 = v38 ? v36 : v5;
+    const i64 v40 = i64_div(v12, v30);
+    const i64 v41 = i64_min(v40, v39);
+    const i64 v42 = i64_max(v41, (i64)1);
+    const i32 v43 = v5 > (i64)0;
+    const i64 v44 = i64_sub(v5, (i64)1);
+    const i64 v45 = i64_div(v44, v42);
     const i64 v46 = i64_add(v45, (i64)1);
-    const i64 v47 = v40 ? v46 : (i64)0;
-    const i64 v48 = i64_rem(v11, v44);
-    const i64 v49 = i64_div(v11, v44);
-    const i64 v50 = i64_sub(v44, (i64)1);
-    const i64 v51 = i64_sub(v50, v48);
-    const i64 v52 = i64_mul(v51, v47);
-    const i64 v53 = i64_mul(v30, v47);
-    const i64 v54 = i64_max(v17, (i64)0);
-    const i64 v55 = i64_div(v12, v53);
-    const i64 v56 = i64_min(v55, v55);
-    const i64 v57 = i64_max(v56, (i64)1);
-    const i32 v58 = v54 > (i64)0;
-    const i64 v59 = i64_sub(v54, (i64)1);
-    const i64 v60 = i64_div(v59, v57);
-    const i64 v61 = i64_add(v60, (i64)1);
-    const i64 v62 = v58 ? v61 : (i64)0;
-    const i64 v63 = i64_div(v59, v62);
+    const i64 v47 = v43 ? v46 : (i64)0;
+    const i64 v48 = i64_div(v44, v47);
+    const i64 v49 = i64_add(v48, (i64)1);
+    const i64 v50 = v43 ? v49 : (i64)0;
+    const i64 v51 = i64_rem(v11, v47);
+    const i64 v52 = i64_div(v11, v47);
+    const i64 v53 = i64_sub(v47, (i64)1);
+    const i64 v54 = i64_sub(v53, v51);
+    const i64 v55 = i64_mul(v54, v50);
+    const i64 v56 = i64_mul(v30, v50);
+    const i64 v57 = i64_max(v17, (i64)0);
+    const i64 v58 = i64_div(v12, v56);
+    const i64 v59 = i64_min(v58, v58);
+    const i64 v60 = i64_max(v59, (i64)1);
+    const i32 v61 = v57 > (i64)0;
+    const i64 v62 = i64_sub(v57, (i64)1);
+    const i64 v63 = i64_div(v62, v60);
     const i64 v64 = i64_add(v63, (i64)1);
-    const i64 v65 = v58 ? v64 : (i64)0;
-    const i64 v66 = i64_rem(v49, v62);
-    const i64 v67 = i64_div(v49, v62);
-    const i64 v68 = i64_mul(v66, v65);
-    const i64 v69 = i64_mul(v53, v65);
-    const i64 v70 = i64_mul((i64)2, v22);
-    const i64 v71 = i64_mul(v70, v23);
-    const i64 v72 = i64_mul(v71, (i64)8);
-    const i64 v73 = i64_add(v69, v72);
-    const i64 v74 = i64_max(v73, (i64)1);
-    const i64 v75 = i64_max(v20, (i64)0);
-    const i64 v76 = i64_div(v12, v74);
-    const i64 v77 = i64_min(v76, v76);
-    const i64 v78 = i64_max(v77, (i64)1);
-    const i32 v79 = v75 > (i64)0;
-    const i64 v80 = i64_sub(v75, (i64)1);
-    const i64 v81 = i64_div(v80, v78);
-    const i64 v82 = i64_add(v81, (i64)1);
-    const i64 v83 = v79 ? v82 : (i64)0;
-    const i64 v84 = i64_div(v80, v83);
+    const i64 v65 = v61 ? v64 : (i64)0;
+    const i64 v66 = i64_div(v62, v65);
+    const i64 v67 = i64_add(v66, (i64)1);
+    const i64 v68 = v61 ? v67 : (i64)0;
+    const i64 v69 = i64_rem(v52, v65);
+    const i64 v70 = i64_div(v52, v65);
+    const i64 v71 = i64_mul(v69, v68);
+    const i64 v72 = i64_mul(v56, v68);
+    const i64 v73 = i64_mul((i64)2, v22);
+    const i64 v74 = i64_mul(v73, v23);
+    const i64 v75 = i64_mul(v74, (i64)8);
+    const i64 v76 = i64_add(v72, v75);
+    const i64 v77 = i64_max(v76, (i64)1);
+    const i64 v78 = i64_max(v20, (i64)0);
+    const i64 v79 = i64_div(v12, v77);
+    const i64 v80 = i64_min(v79, v79);
+    const i64 v81 = i64_max(v80, (i64)1);
+    const i32 v82 = v78 > (i64)0;
+    const i64 v83 = i64_sub(v78, (i64)1);
+    const i64 v84 = i64_div(v83, v81);
     const i64 v85 = i64_add(v84, (i64)1);
-    const i64 v86 = v79 ? v85 : (i64)0;
-    const i64 v87 = i64_rem(v67, v83);
-    const i64 v88 = i64_mul(v87, v86);
-    const f64 v89 = (f64)facts->scalars[0].as.f[0];
-    const i64 v90 = okl__shape(facts->given[3], (i64)0);
-    const i64 v91 = i64_div(v67, v83);
-    const i64 v92 = i64_mul(v74, v86);
-    const i64 v93 = i64_div(v12, v92);
-    const i64 v94 = i64_min(v93, v93);
-    const i64 v95 = i64_max(v94, (i64)1);
-    const i32 v96 = v90 > (i64)0;
-    const i64 v97 = i64_sub(v90, (i64)1);
-    const i64 v98 = i64_div(v97, v95);
-    const i64 v99 = i64_add(v98, (i64)1);
-    const i64 v100 = v96 ? v99 : (i64)0;
-    const i64 v101 = i64_div(v97, v100);
+    const i64 v86 = v82 ? v85 : (i64)0;
+    const i64 v87 = i64_div(v83, v86);
+    const i64 v88 = i64_add(v87, (i64)1);
+    const i64 v89 = v82 ? v88 : (i64)0;
+    const i64 v90 = i64_rem(v70, v86);
+    const i64 v91 = i64_mul(v90, v89);
+    const f64 v92 = (f64)facts->scalars[0].as.f[0];
+    const i64 v93 = okl__shape(facts->given[3], (i64)0);
+    const i64 v94 = i64_div(v70, v86);
+    const i64 v95 = i64_mul(v77, v89);
+    const i64 v96 = i64_div(v12, v95);
+    const i64 v97 = i64_min(v96, v96);
+    const i64 v98 = i64_max(v97, (i64)1);
+    const i32 v99 = v93 > (i64)0;
+    const i64 v100 = i64_sub(v93, (i64)1);
+    const i64 v101 = i64_div(v100, v98);
     const i64 v102 = i64_add(v101, (i64)1);
-    const i64 v103 = v96 ? v102 : (i64)0;
-    const i64 v104 = i64_rem(v91, v100);
-    const i64 v105 = i64_mul(v104, v103);
-    const i64 v106 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v107 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v108 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v109 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v110 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v111 = okl__stride(facts->placed[2], (i64)2);
-    const i64 v112 = okl__stride(facts->placed[2], (i64)3);
-    const i64 v113 = i64_max(v3, (i64)-1);
-    const i64 v114 = i64_min(v113, (i64)1);
-    const i64 v115 = okl__shape(facts->placed[3], (i64)0);
-    const i64 v116 = okl__stride(facts->placed[3], (i64)0);
-    const i64 v117 = okl__shape(facts->placed[3], (i64)1);
-    const i64 v118 = okl__stride(facts->placed[3], (i64)1);
-    const i64 v119 = okl__shape(facts->placed[3], (i64)2);
-    const i64 v120 = okl__stride(facts->placed[3], (i64)2);
-    const i64 v121 = okl__stride(facts->placed[3], (i64)3);
-    const i64 v122 = okl__shape(facts->placed[4], (i64)0);
-    const i64 v123 = okl__stride(facts->placed[4], (i64)0);
-    const i64 v124 = okl__shape(facts->placed[4], (i64)1);
-    const i64 v125 = okl__stride(facts->placed[4], (i64)1);
-    const i64 v126 = okl__shape(facts->placed[4], (i64)2);
-    const i64 v127 = okl__stride(facts->placed[4], (i64)2);
-    const i64 v128 = okl__stride(facts->placed[4], (i64)3);
-    const i64 v129 = okl__stride(facts->placed[0], (i64)0);
-    const i64 v130 = okl__stride(facts->placed[0], (i64)1);
-    const i64 v131 = okl__stride(facts->placed[0], (i64)2);
-    const i64 v132 = okl__stride(facts->placed[0], (i64)3);
-    const i64 v133 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v134 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v135 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v136 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v103 = v99 ? v102 : (i64)0;
+    const i64 v104 = i64_div(v100, v103);
+    const i64 v105 = i64_add(v104, (i64)1);
+    const i64 v106 = v99 ? v105 : (i64)0;
+    const i64 v107 = i64_rem(v94, v103);
+    const i64 v108 = i64_mul(v107, v106);
+    const i64 v109 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v110 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v111 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v112 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v113 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v114 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v115 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v116 = i64_max(v3, (i64)-1);
+    const i64 v117 = i64_min(v116, (i64)1);
+    const i64 v118 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v119 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v120 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v121 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v122 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v123 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v124 = okl__stride(facts->placed[3], (i64)3);
+    const i64 v125 = okl__shape(facts->placed[4], (i64)0);
+    const i64 v126 = okl__stride(facts->placed[4], (i64)0);
+    const i64 v127 = okl__shape(facts->placed[4], (i64)1);
+    const i64 v128 = okl__stride(facts->placed[4], (i64)1);
+    const i64 v129 = okl__shape(facts->placed[4], (i64)2);
+    const i64 v130 = okl__stride(facts->placed[4], (i64)2);
+    const i64 v131 = okl__stride(facts->placed[4], (i64)3);
+    const i64 v132 = okl__stride(facts->placed[0], (i64)0);
+    const i64 v133 = okl__stride(facts->placed[0], (i64)1);
+    const i64 v134 = okl__stride(facts->placed[0], (i64)2);
+    const i64 v135 = okl__stride(facts->placed[0], (i64)3);
+    const i64 v136 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v137 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v138 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v139 = okl__stride(facts->placed[1], (i64)3);
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v4;
@@ -10494,45 +10898,45 @@ static const char *okl__attention_grad_f64__4_prepare(okl_facts *facts) {
     facts->uniforms[4] = (u64)v6;
     facts->uniforms[5] = (u64)v9;
     facts->uniforms[6] = (u64)v17;
-    facts->uniforms[7] = (u64)v52;
-    facts->uniforms[8] = (u64)v68;
-    facts->uniforms[9] = (u64)v88;
-    facts->uniforms[10] = f64_bits(v89);
-    facts->uniforms[11] = (u64)v105;
-    facts->uniforms[12] = (u64)v106;
-    facts->uniforms[13] = (u64)v107;
-    facts->uniforms[14] = (u64)v108;
-    facts->uniforms[15] = (u64)v109;
-    facts->uniforms[16] = (u64)v110;
-    facts->uniforms[17] = (u64)v111;
-    facts->uniforms[18] = (u64)v112;
-    facts->uniforms[19] = (u64)v114;
-    facts->uniforms[20] = (u64)v115;
-    facts->uniforms[21] = (u64)v116;
-    facts->uniforms[22] = (u64)v117;
-    facts->uniforms[23] = (u64)v118;
-    facts->uniforms[24] = (u64)v119;
-    facts->uniforms[25] = (u64)v120;
-    facts->uniforms[26] = (u64)v121;
-    facts->uniforms[27] = (u64)v122;
-    facts->uniforms[28] = (u64)v123;
-    facts->uniforms[29] = (u64)v124;
-    facts->uniforms[30] = (u64)v125;
-    facts->uniforms[31] = (u64)v126;
-    facts->uniforms[32] = (u64)v127;
-    facts->uniforms[33] = (u64)v128;
-    facts->uniforms[34] = (u64)v129;
-    facts->uniforms[35] = (u64)v130;
-    facts->uniforms[36] = (u64)v131;
-    facts->uniforms[37] = (u64)v132;
-    facts->uniforms[38] = (u64)v133;
-    facts->uniforms[39] = (u64)v134;
-    facts->uniforms[40] = (u64)v135;
-    facts->uniforms[41] = (u64)v136;
+    facts->uniforms[7] = (u64)v55;
+    facts->uniforms[8] = (u64)v71;
+    facts->uniforms[9] = (u64)v91;
+    facts->uniforms[10] = f64_bits(v92);
+    facts->uniforms[11] = (u64)v108;
+    facts->uniforms[12] = (u64)v109;
+    facts->uniforms[13] = (u64)v110;
+    facts->uniforms[14] = (u64)v111;
+    facts->uniforms[15] = (u64)v112;
+    facts->uniforms[16] = (u64)v113;
+    facts->uniforms[17] = (u64)v114;
+    facts->uniforms[18] = (u64)v115;
+    facts->uniforms[19] = (u64)v117;
+    facts->uniforms[20] = (u64)v118;
+    facts->uniforms[21] = (u64)v119;
+    facts->uniforms[22] = (u64)v120;
+    facts->uniforms[23] = (u64)v121;
+    facts->uniforms[24] = (u64)v122;
+    facts->uniforms[25] = (u64)v123;
+    facts->uniforms[26] = (u64)v124;
+    facts->uniforms[27] = (u64)v125;
+    facts->uniforms[28] = (u64)v126;
+    facts->uniforms[29] = (u64)v127;
+    facts->uniforms[30] = (u64)v128;
+    facts->uniforms[31] = (u64)v129;
+    facts->uniforms[32] = (u64)v130;
+    facts->uniforms[33] = (u64)v131;
+    facts->uniforms[34] = (u64)v132;
+    facts->uniforms[35] = (u64)v133;
+    facts->uniforms[36] = (u64)v134;
+    facts->uniforms[37] = (u64)v135;
+    facts->uniforms[38] = (u64)v136;
+    facts->uniforms[39] = (u64)v137;
+    facts->uniforms[40] = (u64)v138;
+    facts->uniforms[41] = (u64)v139;
     return NULL;
 }
 static const okl_code okl__attention_grad_f64__4_code = {
-    0x442ee8d8d7cec06du, "okl__attention_grad_f64__4", okl__attention_grad_f64__4_text,
+    0x08c3059cc674cf6bu, "okl__attention_grad_f64__4", okl__attention_grad_f64__4_text,
     .prepare = okl__attention_grad_f64__4_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 7,
@@ -10628,100 +11032,103 @@ static const char *okl__attention_grad_f64__5_prepare(okl_facts *facts) {
     const i64 v32 = i64_add((i64)1, v6);
     const i64 v33 = i64_max(v32, v32);
     const i64 v34 = v0 ? v33 : v4;
-    const i64 v35 = i64_div(v23, (i64)2);
-    const i32 v36 = v34 < v35;
-    const i64 v37 = v36 ? (i64)1024 : v5;
-    const i64 v38 = i64_div(v13, v31);
-    const i64 v39 = i64_min(v38, v37);
-    const i64 v40 = i64_max(v39, (i64)1);
-    const i32 v41 = v5 > (i64)0;
-    const i64 v42 = i64_sub(v5, (i64)1);
-    const i64 v43 = i64_div(v42, v40);
-    const i64 v44 = i64_add(v43, (i64)1);
-    const i64 v45 = v41 ? v44 : (i64)0;
-    const i64 v46 = i64_div(v42, v45);
+    const i64 v35 = i64_div(v23, (i64)4);
+    const i64 v36 = i64_max(v35, (i64)256);
+    const i64 v37 = i64_min(v36, (i64)1024);
+    const i64 v38 = i64_div(v23, (i64)2);
+    const i32 v39 = v34 < v38;
+    const i64 v40 = v39 ? v37 : v5;
+    const i64 v41 = i64_div(v13, v31);
+    const i64 v42 = i64_min(v41, v40);
+    const i64 v43 = i64_max(v42, (i64)1);
+    const i32 v44 = v5 > (i64)0;
+    const i64 v45 = i64_sub(v5, (i64)1);
+    const i64 v46 = i64_div(v45, v43);
     const i64 v47 = i64_add(v46, (i64)1);
-    const i64 v48 = v41 ? v47 : (i64)0;
-    const i64 v49 = i64_div(v12, v45);
-    const i64 v50 = i64_mul(v31, v48);
-    const i64 v51 = i64_max(v18, (i64)0);
-    const i64 v52 = i64_div(v13, v50);
-    const i64 v53 = i64_min(v52, v52);
-    const i64 v54 = i64_max(v53, (i64)1);
-    const i32 v55 = v51 > (i64)0;
-    const i64 v56 = i64_sub(v51, (i64)1);
-    const i64 v57 = i64_div(v56, v54);
-    const i64 v58 = i64_add(v57, (i64)1);
-    const i64 v59 = v55 ? v58 : (i64)0;
-    const i64 v60 = i64_div(v56, v59);
+    const i64 v48 = v44 ? v47 : (i64)0;
+    const i64 v49 = i64_div(v45, v48);
+    const i64 v50 = i64_add(v49, (i64)1);
+    const i64 v51 = v44 ? v50 : (i64)0;
+    const i64 v52 = i64_div(v12, v48);
+    const i64 v53 = i64_mul(v31, v51);
+    const i64 v54 = i64_max(v18, (i64)0);
+    const i64 v55 = i64_div(v13, v53);
+    const i64 v56 = i64_min(v55, v55);
+    const i64 v57 = i64_max(v56, (i64)1);
+    const i32 v58 = v54 > (i64)0;
+    const i64 v59 = i64_sub(v54, (i64)1);
+    const i64 v60 = i64_div(v59, v57);
     const i64 v61 = i64_add(v60, (i64)1);
-    const i64 v62 = v55 ? v61 : (i64)0;
-    const i64 v63 = i64_div(v49, v59);
-    const i64 v64 = i64_mul(v50, v62);
-    const i64 v65 = i64_mul((i64)2, v23);
-    const i64 v66 = i64_mul(v65, v24);
-    const i64 v67 = i64_mul(v66, (i64)8);
-    const i64 v68 = i64_add(v64, v67);
-    const i64 v69 = i64_max(v68, (i64)1);
-    const i64 v70 = i64_max(v21, (i64)0);
-    const i64 v71 = i64_div(v13, v69);
-    const i64 v72 = i64_min(v71, v71);
-    const i64 v73 = i64_max(v72, (i64)1);
-    const i32 v74 = v70 > (i64)0;
-    const i64 v75 = i64_sub(v70, (i64)1);
-    const i64 v76 = i64_div(v75, v73);
-    const i64 v77 = i64_add(v76, (i64)1);
-    const i64 v78 = v74 ? v77 : (i64)0;
-    const i64 v79 = i64_div(v75, v78);
+    const i64 v62 = v58 ? v61 : (i64)0;
+    const i64 v63 = i64_div(v59, v62);
+    const i64 v64 = i64_add(v63, (i64)1);
+    const i64 v65 = v58 ? v64 : (i64)0;
+    const i64 v66 = i64_div(v52, v62);
+    const i64 v67 = i64_mul(v53, v65);
+    const i64 v68 = i64_mul((i64)2, v23);
+    const i64 v69 = i64_mul(v68, v24);
+    const i64 v70 = i64_mul(v69, (i64)8);
+    const i64 v71 = i64_add(v67, v70);
+    const i64 v72 = i64_max(v71, (i64)1);
+    const i64 v73 = i64_max(v21, (i64)0);
+    const i64 v74 = i64_div(v13, v72);
+    const i64 v75 = i64_min(v74, v74);
+    const i64 v76 = i64_max(v75, (i64)1);
+    const i32 v77 = v73 > (i64)0;
+    const i64 v78 = i64_sub(v73, (i64)1);
+    const i64 v79 = i64_div(v78, v76);
     const i64 v80 = i64_add(v79, (i64)1);
-    const i64 v81 = v74 ? v80 : (i64)0;
-    const i64 v82 = i64_rem(v63, v78);
-    const i64 v83 = i64_div(v63, v78);
-    const i64 v84 = i64_mul(v82, v81);
-    const i64 v85 = i64_mul(v69, v81);
-    const i64 v86 = i64_div(v13, v85);
-    const i64 v87 = i64_min(v86, v86);
-    const i64 v88 = i64_max(v87, (i64)1);
-    const i32 v89 = v10 > (i64)0;
-    const i64 v90 = i64_sub(v10, (i64)1);
-    const i64 v91 = i64_div(v90, v88);
-    const i64 v92 = i64_add(v91, (i64)1);
-    const i64 v93 = v89 ? v92 : (i64)0;
-    const i64 v94 = i64_div(v90, v93);
+    const i64 v81 = v77 ? v80 : (i64)0;
+    const i64 v82 = i64_div(v78, v81);
+    const i64 v83 = i64_add(v82, (i64)1);
+    const i64 v84 = v77 ? v83 : (i64)0;
+    const i64 v85 = i64_rem(v66, v81);
+    const i64 v86 = i64_div(v66, v81);
+    const i64 v87 = i64_mul(v85, v84);
+    const i64 v88 = i64_mul(v72, v84);
+    const i64 v89 = i64_div(v13, v88);
+    const i64 v90 = i64_min(v89, v89);
+    const i64 v91 = i64_max(v90, (i64)1);
+    const i32 v92 = v10 > (i64)0;
+    const i64 v93 = i64_sub(v10, (i64)1);
+    const i64 v94 = i64_div(v93, v91);
     const i64 v95 = i64_add(v94, (i64)1);
-    const i64 v96 = v89 ? v95 : (i64)0;
-    const i64 v97 = i64_rem(v83, v93);
-    const i64 v98 = i64_mul(v97, v96);
-    const i64 v99 = i64_max(v3, (i64)-1);
-    const i64 v100 = i64_min(v99, (i64)1);
-    const i64 v101 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v102 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v103 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v104 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v105 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v106 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v107 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v108 = okl__stride(facts->placed[1], (i64)3);
-    const i64 v109 = i64_mul(v84, v100);
+    const i64 v96 = v92 ? v95 : (i64)0;
+    const i64 v97 = i64_div(v93, v96);
+    const i64 v98 = i64_add(v97, (i64)1);
+    const i64 v99 = v92 ? v98 : (i64)0;
+    const i64 v100 = i64_rem(v86, v96);
+    const i64 v101 = i64_mul(v100, v99);
+    const i64 v102 = i64_max(v3, (i64)-1);
+    const i64 v103 = i64_min(v102, (i64)1);
+    const i64 v104 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v105 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v106 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v107 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v108 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v109 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v110 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v111 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v112 = i64_mul(v87, v103);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
-    facts->uniforms[0] = (u64)v98;
-    facts->uniforms[1] = (u64)v100;
-    facts->uniforms[2] = (u64)v101;
-    facts->uniforms[3] = (u64)v102;
-    facts->uniforms[4] = (u64)v103;
-    facts->uniforms[5] = (u64)v104;
-    facts->uniforms[6] = (u64)v105;
-    facts->uniforms[7] = (u64)v106;
-    facts->uniforms[8] = (u64)v107;
-    facts->uniforms[9] = (u64)v108;
-    facts->uniforms[10] = (u64)v109;
+    facts->uniforms[0] = (u64)v101;
+    facts->uniforms[1] = (u64)v103;
+    facts->uniforms[2] = (u64)v104;
+    facts->uniforms[3] = (u64)v105;
+    facts->uniforms[4] = (u64)v106;
+    facts->uniforms[5] = (u64)v107;
+    facts->uniforms[6] = (u64)v108;
+    facts->uniforms[7] = (u64)v109;
+    facts->uniforms[8] = (u64)v110;
+    facts->uniforms[9] = (u64)v111;
+    facts->uniforms[10] = (u64)v112;
     return NULL;
 }
 static const okl_code okl__attention_grad_f64__5_code = {
-    0x801ecd0cd92f101eu, "okl__attention_grad_f64__5", okl__attention_grad_f64__5_text,
+    0x2318be32b153e465u, "okl__attention_grad_f64__5", okl__attention_grad_f64__5_text,
     .prepare = okl__attention_grad_f64__5_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
@@ -10833,107 +11240,110 @@ static const char *okl__attention_grad_f64__6_prepare(okl_facts *facts) {
     const i64 v32 = i64_add((i64)1, v6);
     const i64 v33 = i64_max(v32, v32);
     const i64 v34 = v0 ? v33 : v4;
-    const i64 v35 = i64_div(v23, (i64)2);
-    const i32 v36 = v34 < v35;
-    const i64 v37 = v36 ? (i64)1024 : v5;
-    const i64 v38 = i64_div(v13, v31);
-    const i64 v39 = i64_min(v38, v37);
-    const i64 v40 = i64_max(v39, (i64)1);
-    const i32 v41 = v5 > (i64)0;
-    const i64 v42 = i64_sub(v5, (i64)1);
-    const i64 v43 = i64_div(v42, v40);
-    const i64 v44 = i64_add(v43, (i64)1);
-    const i64 v45 = v41 ? v44 : (i64)0;
-    const i64 v46 = i64_div(v42, v45);
+    const i64 v35 = i64_div(v23, (i64)4);
+    const i64 v36 = i64_max(v35, (i64)256);
+    const i64 v37 = i64_min(v36, (i64)1024);
+    const i64 v38 = i64_div(v23, (i64)2);
+    const i32 v39 = v34 < v38;
+    const i64 v40 = v39 ? v37 : v5;
+    const i64 v41 = i64_div(v13, v31);
+    const i64 v42 = i64_min(v41, v40);
+    const i64 v43 = i64_max(v42, (i64)1);
+    const i32 v44 = v5 > (i64)0;
+    const i64 v45 = i64_sub(v5, (i64)1);
+    const i64 v46 = i64_div(v45, v43);
     const i64 v47 = i64_add(v46, (i64)1);
-    const i64 v48 = v41 ? v47 : (i64)0;
-    const i64 v49 = i64_rem(v12, v45);
-    const i64 v50 = i64_div(v12, v45);
-    const i64 v51 = i64_sub(v45, (i64)1);
-    const i64 v52 = i64_sub(v51, v49);
-    const i64 v53 = i64_mul(v52, v48);
-    const i64 v54 = i64_mul(v31, v48);
-    const i64 v55 = i64_max(v18, (i64)0);
-    const i64 v56 = i64_div(v13, v54);
-    const i64 v57 = i64_min(v56, v56);
-    const i64 v58 = i64_max(v57, (i64)1);
-    const i32 v59 = v55 > (i64)0;
-    const i64 v60 = i64_sub(v55, (i64)1);
-    const i64 v61 = i64_div(v60, v58);
-    const i64 v62 = i64_add(v61, (i64)1);
-    const i64 v63 = v59 ? v62 : (i64)0;
-    const i64 v64 = i64_div(v60, v63);
+    const i64 v48 = v44 ? v47 : (i64)0;
+    const i64 v49 = i64_div(v45, v48);
+    const i64 v50 = i64_add(v49, (i64)1);
+    const i64 v51 = v44 ? v50 : (i64)0;
+    const i64 v52 = i64_rem(v12, v48);
+    const i64 v53 = i64_div(v12, v48);
+    const i64 v54 = i64_sub(v48, (i64)1);
+    const i64 v55 = i64_sub(v54, v52);
+    const i64 v56 = i64_mul(v55, v51);
+    const i64 v57 = i64_mul(v31, v51);
+    const i64 v58 = i64_max(v18, (i64)0);
+    const i64 v59 = i64_div(v13, v57);
+    const i64 v60 = i64_min(v59, v59);
+    const i64 v61 = i64_max(v60, (i64)1);
+    const i32 v62 = v58 > (i64)0;
+    const i64 v63 = i64_sub(v58, (i64)1);
+    const i64 v64 = i64_div(v63, v61);
     const i64 v65 = i64_add(v64, (i64)1);
-    const i64 v66 = v59 ? v65 : (i64)0;
-    const i64 v67 = i64_rem(v50, v63);
-    const i64 v68 = i64_div(v50, v63);
-    const i64 v69 = i64_mul(v67, v66);
-    const i64 v70 = i64_mul(v54, v66);
-    const i64 v71 = i64_mul((i64)2, v23);
-    const i64 v72 = i64_mul(v71, v24);
-    const i64 v73 = i64_mul(v72, (i64)8);
-    const i64 v74 = i64_add(v70, v73);
-    const i64 v75 = i64_max(v74, (i64)1);
-    const i64 v76 = i64_max(v21, (i64)0);
-    const i64 v77 = i64_div(v13, v75);
-    const i64 v78 = i64_min(v77, v77);
-    const i64 v79 = i64_max(v78, (i64)1);
-    const i32 v80 = v76 > (i64)0;
-    const i64 v81 = i64_sub(v76, (i64)1);
-    const i64 v82 = i64_div(v81, v79);
-    const i64 v83 = i64_add(v82, (i64)1);
-    const i64 v84 = v80 ? v83 : (i64)0;
-    const i64 v85 = i64_div(v81, v84);
+    const i64 v66 = v62 ? v65 : (i64)0;
+    const i64 v67 = i64_div(v63, v66);
+    const i64 v68 = i64_add(v67, (i64)1);
+    const i64 v69 = v62 ? v68 : (i64)0;
+    const i64 v70 = i64_rem(v53, v66);
+    const i64 v71 = i64_div(v53, v66);
+    const i64 v72 = i64_mul(v70, v69);
+    const i64 v73 = i64_mul(v57, v69);
+    const i64 v74 = i64_mul((i64)2, v23);
+    const i64 v75 = i64_mul(v74, v24);
+    const i64 v76 = i64_mul(v75, (i64)8);
+    const i64 v77 = i64_add(v73, v76);
+    const i64 v78 = i64_max(v77, (i64)1);
+    const i64 v79 = i64_max(v21, (i64)0);
+    const i64 v80 = i64_div(v13, v78);
+    const i64 v81 = i64_min(v80, v80);
+    const i64 v82 = i64_max(v81, (i64)1);
+    const i32 v83 = v79 > (i64)0;
+    const i64 v84 = i64_sub(v79, (i64)1);
+    const i64 v85 = i64_div(v84, v82);
     const i64 v86 = i64_add(v85, (i64)1);
-    const i64 v87 = v80 ? v86 : (i64)0;
-    const i64 v88 = i64_rem(v68, v84);
-    const i64 v89 = i64_div(v68, v84);
-    const i64 v90 = i64_mul(v88, v87);
-    const i64 v91 = i64_mul(v75, v87);
-    const i64 v92 = i64_div(v13, v91);
-    const i64 v93 = i64_min(v92, v92);
-    const i64 v94 = i64_max(v93, (i64)1);
-    const i32 v95 = v10 > (i64)0;
-    const i64 v96 = i64_sub(v10, (i64)1);
-    const i64 v97 = i64_div(v96, v94);
-    const i64 v98 = i64_add(v97, (i64)1);
-    const i64 v99 = v95 ? v98 : (i64)0;
-    const i64 v100 = i64_div(v96, v99);
+    const i64 v87 = v83 ? v86 : (i64)0;
+    const i64 v88 = i64_div(v84, v87);
+    const i64 v89 = i64_add(v88, (i64)1);
+    const i64 v90 = v83 ? v89 : (i64)0;
+    const i64 v91 = i64_rem(v71, v87);
+    const i64 v92 = i64_div(v71, v87);
+    const i64 v93 = i64_mul(v91, v90);
+    const i64 v94 = i64_mul(v78, v90);
+    const i64 v95 = i64_div(v13, v94);
+    const i64 v96 = i64_min(v95, v95);
+    const i64 v97 = i64_max(v96, (i64)1);
+    const i32 v98 = v10 > (i64)0;
+    const i64 v99 = i64_sub(v10, (i64)1);
+    const i64 v100 = i64_div(v99, v97);
     const i64 v101 = i64_add(v100, (i64)1);
-    const i64 v102 = v95 ? v101 : (i64)0;
-    const i64 v103 = i64_rem(v89, v99);
-    const i64 v104 = i64_mul(v103, v102);
-    const i64 v105 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v106 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v107 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v108 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v109 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v110 = okl__stride(facts->placed[2], (i64)2);
-    const i64 v111 = okl__shape(facts->placed[2], (i64)3);
-    const i64 v112 = okl__stride(facts->placed[2], (i64)3);
-    const i64 v113 = i64_mul(v18, v90);
-    const i64 v114 = i64_add(v69, v113);
+    const i64 v102 = v98 ? v101 : (i64)0;
+    const i64 v103 = i64_div(v99, v102);
+    const i64 v104 = i64_add(v103, (i64)1);
+    const i64 v105 = v98 ? v104 : (i64)0;
+    const i64 v106 = i64_rem(v92, v102);
+    const i64 v107 = i64_mul(v106, v105);
+    const i64 v108 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v109 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v110 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v111 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v112 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v113 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v114 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v115 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v116 = i64_mul(v18, v93);
+    const i64 v117 = i64_add(v72, v116);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
     facts->axes[4] = (i64)4;
     facts->uniforms[0] = (u64)v18;
-    facts->uniforms[1] = (u64)v53;
-    facts->uniforms[2] = (u64)v104;
-    facts->uniforms[3] = (u64)v105;
-    facts->uniforms[4] = (u64)v106;
-    facts->uniforms[5] = (u64)v107;
-    facts->uniforms[6] = (u64)v108;
-    facts->uniforms[7] = (u64)v109;
-    facts->uniforms[8] = (u64)v110;
-    facts->uniforms[9] = (u64)v111;
-    facts->uniforms[10] = (u64)v112;
-    facts->uniforms[11] = (u64)v114;
+    facts->uniforms[1] = (u64)v56;
+    facts->uniforms[2] = (u64)v107;
+    facts->uniforms[3] = (u64)v108;
+    facts->uniforms[4] = (u64)v109;
+    facts->uniforms[5] = (u64)v110;
+    facts->uniforms[6] = (u64)v111;
+    facts->uniforms[7] = (u64)v112;
+    facts->uniforms[8] = (u64)v113;
+    facts->uniforms[9] = (u64)v114;
+    facts->uniforms[10] = (u64)v115;
+    facts->uniforms[11] = (u64)v117;
     return NULL;
 }
 static const okl_code okl__attention_grad_f64__6_code = {
-    0x1046ad625b28375au, "okl__attention_grad_f64__6", okl__attention_grad_f64__6_text,
+    0x05a83c804ed0e82bu, "okl__attention_grad_f64__6", okl__attention_grad_f64__6_text,
     .prepare = okl__attention_grad_f64__6_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
@@ -10966,356 +11376,6 @@ static const okl_code okl__attention_grad_f64__6_code = {
 
 OKL_CODE(okl__attention_grad_f64__7,
 OKL_FN void okl__attention_grad_f64__7_terms0(OKL_LANES *e) {
-    f64 *const s2 = OKL_SLOT(f64, 2);
-    f64 *const s4 = OKL_SLOT(f64, 4);
-    i64 *const s5 = OKL_SLOT(i64, 5);
-    i64 *const s6 = OKL_SLOT(i64, 6);
-    i64 *const s7 = OKL_SLOT(i64, 7);
-    i64 *const s8 = OKL_SLOT(i64, 8);
-    i64 *const s9 = OKL_SLOT(i64, 9);
-    f64 *const s24 = OKL_SLOT(f64, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
-    const i64 v11 = (i64)OKL_UNIFORM(11);
-    const i64 v12 = (i64)OKL_UNIFORM(12);
-    const okl_memory v13 = OKL_MEMORY(3);
-    const i32 v14 = OKL_DTYPE(3);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
-    OKL_PLACES(site0, 4);
-    OKL_EACH {
-        const i64 v15 = i64_add(v4, s5[j]);
-        const i64 v16 = i64_add(v3, s6[j]);
-        const i64 v17 = i64_mul(v16, v0);
-        const i64 v18 = i64_add(v2, s7[j]);
-        const i64 v19 = i64_add(v17, v18);
-        const i64 v20 = i64_add(v1, s8[j]);
-        const i32 v21 = s2[j] != (-f64_from_bits(0x7ff0000000000000u));
-        const i32 v22 = (u64)v15 < (u64)v5;
-        const okl_offset v23 = (okl_offset)v15 * (okl_offset)v6;
-        const i32 v24 = (u64)v19 < (u64)v7;
-        const i32 v25 = v22 & v24;
-        const okl_offset v26 = (okl_offset)v19 * (okl_offset)v8 + v23;
-        const i32 v27 = (u64)v20 < (u64)v9;
-        const i32 v28 = v25 & v27;
-        const okl_offset v29 = (okl_offset)v20 * (okl_offset)v10 + v26;
-        const i32 v30 = (okl_offset)s9[j] < (okl_offset)v11;
-        const i32 v31 = v28 & v30;
-        const okl_offset v32 = (okl_offset)s9[j] * (okl_offset)v12 + v29;
-        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(v19, 0));
-        OKL_PLACE_AT(site0, 2, i64_sub(v20, 0));
-        OKL_PLACE_AT(site0, 3, i64_sub(s9[j], 0));
-        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(f64, r33, OKL_READ(f64, 3, v13, v14, v31, v32), site0, 0, 3, 4);
-        const f64 v34 = v21 ? r33 : 0.0;
-        const f64 v35 = v34 * s4[j];
-        s24[j] = v35;
-    }
-}
-OKL_FN void okl__attention_grad_f64__7_map(OKL_LANES *e) {
-    f64 *const s0 = OKL_SLOT(f64, 0);
-    f64 *const s1 = OKL_SLOT(f64, 1);
-    f64 *const s2 = OKL_SLOT(f64, 2);
-    i64 *const s5 = OKL_SLOT(i64, 5);
-    i64 *const s6 = OKL_SLOT(i64, 6);
-    i64 *const s7 = OKL_SLOT(i64, 7);
-    i64 *const s8 = OKL_SLOT(i64, 8);
-    i64 *const s9 = OKL_SLOT(i64, 9);
-    f64 *const s24 = OKL_SLOT(f64, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
-    const i64 v11 = (i64)OKL_UNIFORM(11);
-    const i64 v12 = (i64)OKL_UNIFORM(12);
-    const okl_memory v13 = OKL_MEMORY(3);
-    const i32 v14 = OKL_DTYPE(3);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
-    OKL_PLACES(site0, 4);
-    OKL_EACH {
-        const i64 v15 = i64_add(v4, s5[j]);
-        const i64 v16 = i64_add(v3, s6[j]);
-        const i64 v17 = i64_mul(v16, v0);
-        const i64 v18 = i64_add(v2, s7[j]);
-        const i64 v19 = i64_add(v17, v18);
-        const i64 v20 = i64_add(v1, s8[j]);
-        const i32 v21 = s2[j] != (-f64_from_bits(0x7ff0000000000000u));
-        const i32 v22 = (u64)v15 < (u64)v5;
-        const okl_offset v23 = (okl_offset)v15 * (okl_offset)v6;
-        const i32 v24 = (u64)v19 < (u64)v7;
-        const i32 v25 = v22 & v24;
-        const okl_offset v26 = (okl_offset)v19 * (okl_offset)v8 + v23;
-        const i32 v27 = (u64)v20 < (u64)v9;
-        const i32 v28 = v25 & v27;
-        const okl_offset v29 = (okl_offset)v20 * (okl_offset)v10 + v26;
-        const i32 v30 = (okl_offset)s9[j] < (okl_offset)v11;
-        const i32 v31 = v28 & v30;
-        const okl_offset v32 = (okl_offset)s9[j] * (okl_offset)v12 + v29;
-        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(v19, 0));
-        OKL_PLACE_AT(site0, 2, i64_sub(v20, 0));
-        OKL_PLACE_AT(site0, 3, i64_sub(s9[j], 0));
-        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(f64, r33, OKL_READ(f64, 3, v13, v14, v31, v32), site0, 0, 3, 4);
-        const f64 v34 = v21 ? r33 : 0.0;
-        const f64 v35 = s24[j];
-        s0[j] = v34;
-        s1[j] = v35;
-    }
-}
-OKL_FN void okl__attention_grad_f64__7_adds(OKL_LANES *e) {
-    f64 *const s2 = OKL_SLOT(f64, 2);
-    f64 *const s4 = OKL_SLOT(f64, 4);
-    i64 *const s5 = OKL_SLOT(i64, 5);
-    i64 *const s6 = OKL_SLOT(i64, 6);
-    i64 *const s7 = OKL_SLOT(i64, 7);
-    i64 *const s8 = OKL_SLOT(i64, 8);
-    i64 *const s9 = OKL_SLOT(i64, 9);
-    f64 *const s24 = OKL_SLOT(f64, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
-    const i64 v11 = (i64)OKL_UNIFORM(11);
-    const i64 v12 = (i64)OKL_UNIFORM(12);
-    const okl_memory v13 = OKL_MEMORY(3);
-    const i32 v14 = OKL_DTYPE(3);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
-    OKL_PLACES(site0, 4);
-    OKL_EACH {
-        const i64 v15 = i64_add(v4, s5[j]);
-        const i64 v16 = i64_add(v3, s6[j]);
-        const i64 v17 = i64_mul(v16, v0);
-        const i64 v18 = i64_add(v2, s7[j]);
-        const i64 v19 = i64_add(v17, v18);
-        const i64 v20 = i64_add(v1, s8[j]);
-        const i32 v21 = s2[j] != (-f64_from_bits(0x7ff0000000000000u));
-        const i32 v22 = (u64)v15 < (u64)v5;
-        const okl_offset v23 = (okl_offset)v15 * (okl_offset)v6;
-        const i32 v24 = (u64)v19 < (u64)v7;
-        const i32 v25 = v22 & v24;
-        const okl_offset v26 = (okl_offset)v19 * (okl_offset)v8 + v23;
-        const i32 v27 = (u64)v20 < (u64)v9;
-        const i32 v28 = v25 & v27;
-        const okl_offset v29 = (okl_offset)v20 * (okl_offset)v10 + v26;
-        const i32 v30 = (okl_offset)s9[j] < (okl_offset)v11;
-        const i32 v31 = v28 & v30;
-        const okl_offset v32 = (okl_offset)s9[j] * (okl_offset)v12 + v29;
-        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(v19, 0));
-        OKL_PLACE_AT(site0, 2, i64_sub(v20, 0));
-        OKL_PLACE_AT(site0, 3, i64_sub(s9[j], 0));
-        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(f64, r33, OKL_READ(f64, 3, v13, v14, v31, v32), site0, 0, 3, 4);
-        const f64 v34 = v21 ? r33 : 0.0;
-        const f64 v35 = f64_fma(v34, s4[j], s24[j]);
-        s24[j] = v35;
-    }
-})
-OKL_PART(okl__attention_grad_f64__7_terms0)
-OKL_PART(okl__attention_grad_f64__7_map)
-static const char *okl__attention_grad_f64__7_prepare(okl_facts *facts) {
-    (void)facts;
-    const i32 v0 = (i32)facts->scalars[1].as.i;
-    const i64 v1 = okl__shape(facts->given[3], (i64)1);
-    const i64 v2 = okl__shape(facts->given[4], (i64)1);
-    const i64 v3 = i64_div(v1, v2);
-    const i64 v4 = okl__shape(facts->given[4], (i64)2);
-    const i64 v5 = okl__shape(facts->given[3], (i64)2);
-    const i64 v6 = i64_sub(v4, v5);
-    const i64 v7 = okl__shape(facts->given[5], (i64)2);
-    const i64 v8 = okl__shape(facts->given[3], (i64)3);
-    const i64 v9 = i64_min(v4, v7);
-    const i64 v10 = okl__shape(facts->given[3], (i64)0);
-    const i64 v11 = okl__shape(facts->given[5], (i64)3);
-    const i64 v12 = facts->round;
-    const i64 v13 = facts->round_bytes;
-    const i64 v14 = i64_abs(v3);
-    const i32 v15 = v14 > (i64)0;
-    const i32 v16 = v14 < v1;
-    const i32 v17 = v15 & v16;
-    const i64 v18 = v17 ? v14 : v1;
-    const i64 v19 = i64_add(v1, v18);
-    const i64 v20 = i64_sub(v19, (i64)1);
-    const i64 v21 = i64_div(v20, v18);
-    const i64 v22 = i64_min(v9, v9);
-    const i64 v23 = i64_max(v22, (i64)0);
-    const i64 v24 = i64_add(v8, v11);
-    const i64 v25 = i64_mul((i64)3, v23);
-    const i64 v26 = i64_mul(v25, (i64)8);
-    const i64 v27 = i64_mul((i64)2, v24);
-    const i64 v28 = i64_mul(v27, (i64)8);
-    const i64 v29 = i64_add(v26, v28);
-    const i64 v30 = i64_add((i64)1, v29);
-    const i64 v31 = i64_max(v30, (i64)1);
-    const i64 v32 = i64_add((i64)1, v6);
-    const i64 v33 = i64_max(v32, v32);
-    const i64 v34 = v0 ? v33 : v4;
-    const i64 v35 = i64_div(v23, (i64)2);
-    const i32 v36 = v34 < v35;
-    const i64 v37 = v36 ? (i64)1024 : v5;
-    const i64 v38 = i64_div(v13, v31);
-    const i64 v39 = i64_min(v38, v37);
-    const i64 v40 = i64_max(v39, (i64)1);
-    const i32 v41 = v5 > (i64)0;
-    const i64 v42 = i64_sub(v5, (i64)1);
-    const i64 v43 = i64_div(v42, v40);
-    const i64 v44 = i64_add(v43, (i64)1);
-    const i64 v45 = v41 ? v44 : (i64)0;
-    const i64 v46 = i64_div(v42, v45);
-    const i64 v47 = i64_add(v46, (i64)1);
-    const i64 v48 = v41 ? v47 : (i64)0;
-    const i64 v49 = i64_rem(v12, v45);
-    const i64 v50 = i64_div(v12, v45);
-    const i64 v51 = i64_sub(v45, (i64)1);
-    const i64 v52 = i64_sub(v51, v49);
-    const i64 v53 = i64_mul(v52, v48);
-    const i64 v54 = i64_mul(v31, v48);
-    const i64 v55 = i64_max(v18, (i64)0);
-    const i64 v56 = i64_div(v13, v54);
-    const i64 v57 = i64_min(v56, v56);
-    const i64 v58 = i64_max(v57, (i64)1);
-    const i32 v59 = v55 > (i64)0;
-    const i64 v60 = i64_sub(v55, (i64)1);
-    const i64 v61 = i64_div(v60, v58);
-    const i64 v62 = i64_add(v61, (i64)1);
-    const i64 v63 = v59 ? v62 : (i64)0;
-    const i64 v64 = i64_div(v60, v63);
-    const i64 v65 = i64_add(v64, (i64)1);
-    const i64 v66 = v59 ? v65 : (i64)0;
-    const i64 v67 = i64_rem(v50, v63);
-    const i64 v68 = i64_div(v50, v63);
-    const i64 v69 = i64_mul(v67, v66);
-    const i64 v70 = i64_mul(v54, v66);
-    const i64 v71 = i64_mul((i64)2, v23);
-    const i64 v72 = i64_mul(v71, v24);
-    const i64 v73 = i64_mul(v72, (i64)8);
-    const i64 v74 = i64_add(v70, v73);
-    const i64 v75 = i64_max(v74, (i64)1);
-    const i64 v76 = i64_max(v21, (i64)0);
-    const i64 v77 = i64_div(v13, v75);
-    const i64 v78 = i64_min(v77, v77);
-    const i64 v79 = i64_max(v78, (i64)1);
-    const i32 v80 = v76 > (i64)0;
-    const i64 v81 = i64_sub(v76, (i64)1);
-    const i64 v82 = i64_div(v81, v79);
-    const i64 v83 = i64_add(v82, (i64)1);
-    const i64 v84 = v80 ? v83 : (i64)0;
-    const i64 v85 = i64_div(v81, v84);
-    const i64 v86 = i64_add(v85, (i64)1);
-    const i64 v87 = v80 ? v86 : (i64)0;
-    const i64 v88 = i64_rem(v68, v84);
-    const i64 v89 = i64_div(v68, v84);
-    const i64 v90 = i64_mul(v88, v87);
-    const i64 v91 = i64_mul(v75, v87);
-    const i64 v92 = i64_div(v13, v91);
-    const i64 v93 = i64_min(v92, v92);
-    const i64 v94 = i64_max(v93, (i64)1);
-    const i32 v95 = v10 > (i64)0;
-    const i64 v96 = i64_sub(v10, (i64)1);
-    const i64 v97 = i64_div(v96, v94);
-    const i64 v98 = i64_add(v97, (i64)1);
-    const i64 v99 = v95 ? v98 : (i64)0;
-    const i64 v100 = i64_div(v96, v99);
-    const i64 v101 = i64_add(v100, (i64)1);
-    const i64 v102 = v95 ? v101 : (i64)0;
-    const i64 v103 = i64_rem(v89, v99);
-    const i64 v104 = i64_mul(v103, v102);
-    const i64 v105 = okl__shape(facts->placed[3], (i64)0);
-    const i64 v106 = okl__stride(facts->placed[3], (i64)0);
-    const i64 v107 = okl__shape(facts->placed[3], (i64)1);
-    const i64 v108 = okl__stride(facts->placed[3], (i64)1);
-    const i64 v109 = okl__shape(facts->placed[3], (i64)2);
-    const i64 v110 = okl__stride(facts->placed[3], (i64)2);
-    const i64 v111 = okl__shape(facts->placed[3], (i64)3);
-    const i64 v112 = okl__stride(facts->placed[3], (i64)3);
-    facts->axes[0] = (i64)0;
-    facts->axes[1] = (i64)1;
-    facts->axes[2] = (i64)2;
-    facts->axes[3] = (i64)3;
-    facts->axes[4] = (i64)4;
-    facts->uniforms[0] = (u64)v18;
-    facts->uniforms[1] = (u64)v53;
-    facts->uniforms[2] = (u64)v69;
-    facts->uniforms[3] = (u64)v90;
-    facts->uniforms[4] = (u64)v104;
-    facts->uniforms[5] = (u64)v105;
-    facts->uniforms[6] = (u64)v106;
-    facts->uniforms[7] = (u64)v107;
-    facts->uniforms[8] = (u64)v108;
-    facts->uniforms[9] = (u64)v109;
-    facts->uniforms[10] = (u64)v110;
-    facts->uniforms[11] = (u64)v111;
-    facts->uniforms[12] = (u64)v112;
-    return NULL;
-}
-static const okl_code okl__attention_grad_f64__7_code = {
-    0x1e1dde160c8d4d2du, "okl__attention_grad_f64__7", okl__attention_grad_f64__7_text,
-    .prepare = okl__attention_grad_f64__7_prepare,
-    .flags = OKL_CODE_F64,
-    .dtype_count = 7,
-    .index_count = 5,
-    .uniform_count = 13,
-    .subscripted = 0x8,
-    .ranks = {[3] = 4},
-    .step_count = 1,
-    .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_ROWS,
-         .walked = 0x3f7,
-         .map = {OKL_CLONES(okl__attention_grad_f64__7_map), 0x3e7, 22},
-         .stage_count = 1,
-         .row_slot_count = 1,
-         .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__attention_grad_f64__7_terms0), 0x3f4, 23}},},
-         .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_ADD, OKL_F64, 0},},
-         .once = 2,
-         .traits = OKL_STEP_EARLY | OKL_STEP_ADDS,
-         .window = &(const okl_window){16, 1, 0, 0, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 4, 0, 0},
-            {OKL_TERM_SLOT, 5, 0, 0},
-            {OKL_TERM_ADD, 0, 1, 0},
-            {OKL_TERM_UNIFORM, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 2, 0, 0},
-            {OKL_TERM_UNIFORM, 3, 0, 0},
-            {OKL_TERM_SLOT, 6, 0, 0},
-            {OKL_TERM_SLOT, 7, 0, 0},
-            {OKL_TERM_ADD, 5, 6, 0},
-            {OKL_TERM_MUL, 8, 3, 0},
-            {OKL_TERM_ADD, 4, 7, 0},
-            {OKL_TERM_ADD, 9, 10, 0},
-            {OKL_TERM_UNIFORM, 1, 0, 0},
-            {OKL_TERM_SLOT, 8, 0, 0},
-            {OKL_TERM_ADD, 12, 13, 0},
-            {OKL_TERM_SLOT, 9, 0, 0},}, (const okl_site[]){
-            {3, 1, 0x0, (const okl_site_axis[]){{2, 0x20, 0, 0, 0, 0, 0x0}, {11, 0xc0, 0, 0, 0, 0, 0x0}, {14, 0x100, 0, 0, 0, 0, 0x0}, {15, 0x200, 0, 0, 0, 0, 0x0}}},}, NULL}},},
-};
-
-OKL_CODE(okl__attention_grad_f64__8,
-OKL_FN void okl__attention_grad_f64__8_terms0(OKL_LANES *e) {
     f64 *const s1 = OKL_SLOT(f64, 1);
     i64 *const s4 = OKL_SLOT(i64, 4);
     i64 *const s5 = OKL_SLOT(i64, 5);
@@ -11397,7 +11457,7 @@ OKL_FN void okl__attention_grad_f64__8_terms0(OKL_LANES *e) {
         s24[j] = v65;
     }
 }
-OKL_FN void okl__attention_grad_f64__8_aim(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f64__7_aim(OKL_LANES *e) {
     f64 *const s1 = OKL_SLOT(f64, 1);
     i64 *const s7 = OKL_SLOT(i64, 7);
     i64 *const s8 = OKL_SLOT(i64, 8);
@@ -11425,7 +11485,7 @@ OKL_FN void okl__attention_grad_f64__8_aim(OKL_LANES *e) {
         s9[j] = v17;
     }
 }
-OKL_FN void okl__attention_grad_f64__8_map(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f64__7_map(OKL_LANES *e) {
     f64 *const s0 = OKL_SLOT(f64, 0);
     f64 *const s1 = OKL_SLOT(f64, 1);
     f64 *const s24 = OKL_SLOT(f64, 24);
@@ -11434,16 +11494,16 @@ OKL_FN void okl__attention_grad_f64__8_map(OKL_LANES *e) {
         const f64 v1 = f64_abs(s1[j]);
         const i32 v2 = v1 > 16384.0;
         const i32 v3 = v0 & v2;
-        const f64 v4 = f64_max(s24[j], 5.960464477539063e-08);
-        const f64 v5 = f64_log(v4);
-        const f64 v6 = v3 ? v5 : 0.0;
+        const f64 v4 = f64_max(s24[j], 0.015625);
+        const f64 v5 = 1.0 / v4;
+        const f64 v6 = v3 ? v5 : 1.0;
         s0[j] = v6;
     }
 })
-OKL_PART(okl__attention_grad_f64__8_terms0)
-OKL_PART(okl__attention_grad_f64__8_aim)
-OKL_PART(okl__attention_grad_f64__8_map)
-static const char *okl__attention_grad_f64__8_prepare(okl_facts *facts) {
+OKL_PART(okl__attention_grad_f64__7_terms0)
+OKL_PART(okl__attention_grad_f64__7_aim)
+OKL_PART(okl__attention_grad_f64__7_map)
+static const char *okl__attention_grad_f64__7_prepare(okl_facts *facts) {
     (void)facts;
     const f64 v0 = (f64)facts->scalars[0].as.f[0];
     const i32 v1 = (i32)facts->scalars[1].as.i;
@@ -11481,100 +11541,103 @@ static const char *okl__attention_grad_f64__8_prepare(okl_facts *facts) {
     const i64 v33 = i64_add((i64)1, v7);
     const i64 v34 = i64_max(v33, v33);
     const i64 v35 = v1 ? v34 : v5;
-    const i64 v36 = i64_div(v24, (i64)2);
-    const i32 v37 = v35 < v36;
-    const i64 v38 = v37 ? (i64)1024 : v6;
-    const i64 v39 = i64_div(v14, v32);
-    const i64 v40 = i64_min(v39, v38);
-    const i64 v41 = i64_max(v40, (i64)1);
-    const i32 v42 = v6 > (i64)0;
-    const i64 v43 = i64_sub(v6, (i64)1);
-    const i64 v44 = i64_div(v43, v41);
-    const i64 v45 = i64_add(v44, (i64)1);
-    const i64 v46 = v42 ? v45 : (i64)0;
-    const i64 v47 = i64_div(v43, v46);
+    const i64 v36 = i64_div(v24, (i64)4);
+    const i64 v37 = i64_max(v36, (i64)256);
+    const i64 v38 = i64_min(v37, (i64)1024);
+    const i64 v39 = i64_div(v24, (i64)2);
+    const i32 v40 = v35 < v39;
+    const i64 v41 = v40 ? v38 : v6;
+    const i64 v42 = i64_div(v14, v32);
+    const i64 v43 = i64_min(v42, v41);
+    const i64 v44 = i64_max(v43, (i64)1);
+    const i32 v45 = v6 > (i64)0;
+    const i64 v46 = i64_sub(v6, (i64)1);
+    const i64 v47 = i64_div(v46, v44);
     const i64 v48 = i64_add(v47, (i64)1);
-    const i64 v49 = v42 ? v48 : (i64)0;
-    const i64 v50 = i64_rem(v13, v46);
-    const i64 v51 = i64_div(v13, v46);
-    const i64 v52 = i64_sub(v46, (i64)1);
-    const i64 v53 = i64_sub(v52, v50);
-    const i64 v54 = i64_mul(v53, v49);
-    const i64 v55 = i64_mul(v32, v49);
-    const i64 v56 = i64_max(v19, (i64)0);
-    const i64 v57 = i64_div(v14, v55);
-    const i64 v58 = i64_min(v57, v57);
-    const i64 v59 = i64_max(v58, (i64)1);
-    const i32 v60 = v56 > (i64)0;
-    const i64 v61 = i64_sub(v56, (i64)1);
-    const i64 v62 = i64_div(v61, v59);
-    const i64 v63 = i64_add(v62, (i64)1);
-    const i64 v64 = v60 ? v63 : (i64)0;
-    const i64 v65 = i64_div(v61, v64);
+    const i64 v49 = v45 ? v48 : (i64)0;
+    const i64 v50 = i64_div(v46, v49);
+    const i64 v51 = i64_add(v50, (i64)1);
+    const i64 v52 = v45 ? v51 : (i64)0;
+    const i64 v53 = i64_rem(v13, v49);
+    const i64 v54 = i64_div(v13, v49);
+    const i64 v55 = i64_sub(v49, (i64)1);
+    const i64 v56 = i64_sub(v55, v53);
+    const i64 v57 = i64_mul(v56, v52);
+    const i64 v58 = i64_mul(v32, v52);
+    const i64 v59 = i64_max(v19, (i64)0);
+    const i64 v60 = i64_div(v14, v58);
+    const i64 v61 = i64_min(v60, v60);
+    const i64 v62 = i64_max(v61, (i64)1);
+    const i32 v63 = v59 > (i64)0;
+    const i64 v64 = i64_sub(v59, (i64)1);
+    const i64 v65 = i64_div(v64, v62);
     const i64 v66 = i64_add(v65, (i64)1);
-    const i64 v67 = v60 ? v66 : (i64)0;
-    const i64 v68 = i64_rem(v51, v64);
-    const i64 v69 = i64_div(v51, v64);
-    const i64 v70 = i64_mul(v68, v67);
-    const i64 v71 = i64_mul(v55, v67);
-    const i64 v72 = i64_mul((i64)2, v24);
-    const i64 v73 = i64_mul(v72, v25);
-    const i64 v74 = i64_mul(v73, (i64)8);
-    const i64 v75 = i64_add(v71, v74);
-    const i64 v76 = i64_max(v75, (i64)1);
-    const i64 v77 = i64_max(v22, (i64)0);
-    const i64 v78 = i64_div(v14, v76);
-    const i64 v79 = i64_min(v78, v78);
-    const i64 v80 = i64_max(v79, (i64)1);
-    const i32 v81 = v77 > (i64)0;
-    const i64 v82 = i64_sub(v77, (i64)1);
-    const i64 v83 = i64_div(v82, v80);
-    const i64 v84 = i64_add(v83, (i64)1);
-    const i64 v85 = v81 ? v84 : (i64)0;
-    const i64 v86 = i64_div(v82, v85);
+    const i64 v67 = v63 ? v66 : (i64)0;
+    const i64 v68 = i64_div(v64, v67);
+    const i64 v69 = i64_add(v68, (i64)1);
+    const i64 v70 = v63 ? v69 : (i64)0;
+    const i64 v71 = i64_rem(v54, v67);
+    const i64 v72 = i64_div(v54, v67);
+    const i64 v73 = i64_mul(v71, v70);
+    const i64 v74 = i64_mul(v58, v70);
+    const i64 v75 = i64_mul((i64)2, v24);
+    const i64 v76 = i64_mul(v75, v25);
+    const i64 v77 = i64_mul(v76, (i64)8);
+    const i64 v78 = i64_add(v74, v77);
+    const i64 v79 = i64_max(v78, (i64)1);
+    const i64 v80 = i64_max(v22, (i64)0);
+    const i64 v81 = i64_div(v14, v79);
+    const i64 v82 = i64_min(v81, v81);
+    const i64 v83 = i64_max(v82, (i64)1);
+    const i32 v84 = v80 > (i64)0;
+    const i64 v85 = i64_sub(v80, (i64)1);
+    const i64 v86 = i64_div(v85, v83);
     const i64 v87 = i64_add(v86, (i64)1);
-    const i64 v88 = v81 ? v87 : (i64)0;
-    const i64 v89 = i64_rem(v69, v85);
-    const i64 v90 = i64_div(v69, v85);
-    const i64 v91 = i64_mul(v89, v88);
-    const i64 v92 = i64_mul(v76, v88);
-    const i64 v93 = i64_div(v14, v92);
-    const i64 v94 = i64_min(v93, v93);
-    const i64 v95 = i64_max(v94, (i64)1);
-    const i32 v96 = v11 > (i64)0;
-    const i64 v97 = i64_sub(v11, (i64)1);
-    const i64 v98 = i64_div(v97, v95);
-    const i64 v99 = i64_add(v98, (i64)1);
-    const i64 v100 = v96 ? v99 : (i64)0;
-    const i64 v101 = i64_div(v97, v100);
+    const i64 v88 = v84 ? v87 : (i64)0;
+    const i64 v89 = i64_div(v85, v88);
+    const i64 v90 = i64_add(v89, (i64)1);
+    const i64 v91 = v84 ? v90 : (i64)0;
+    const i64 v92 = i64_rem(v72, v88);
+    const i64 v93 = i64_div(v72, v88);
+    const i64 v94 = i64_mul(v92, v91);
+    const i64 v95 = i64_mul(v79, v91);
+    const i64 v96 = i64_div(v14, v95);
+    const i64 v97 = i64_min(v96, v96);
+    const i64 v98 = i64_max(v97, (i64)1);
+    const i32 v99 = v11 > (i64)0;
+    const i64 v100 = i64_sub(v11, (i64)1);
+    const i64 v101 = i64_div(v100, v98);
     const i64 v102 = i64_add(v101, (i64)1);
-    const i64 v103 = v96 ? v102 : (i64)0;
-    const i64 v104 = i64_rem(v90, v100);
-    const i64 v105 = i64_mul(v104, v103);
-    const i64 v106 = i64_max(v4, (i64)-1);
-    const i64 v107 = i64_min(v106, (i64)1);
-    const i64 v108 = OKL_ALONG_ROW;
-    const i64 v109 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v110 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v111 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v112 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v113 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v114 = okl__stride(facts->placed[2], (i64)2);
-    const i64 v115 = okl__stride(facts->placed[2], (i64)3);
-    const i64 v116 = okl__shape(facts->placed[3], (i64)0);
-    const i64 v117 = okl__stride(facts->placed[3], (i64)0);
-    const i64 v118 = okl__shape(facts->placed[3], (i64)1);
-    const i64 v119 = okl__stride(facts->placed[3], (i64)1);
-    const i64 v120 = okl__shape(facts->placed[3], (i64)2);
-    const i64 v121 = okl__stride(facts->placed[3], (i64)2);
-    const i64 v122 = okl__stride(facts->placed[3], (i64)3);
-    const i64 v123 = OKL_ALONG_ROW;
+    const i64 v103 = v99 ? v102 : (i64)0;
+    const i64 v104 = i64_div(v100, v103);
+    const i64 v105 = i64_add(v104, (i64)1);
+    const i64 v106 = v99 ? v105 : (i64)0;
+    const i64 v107 = i64_rem(v93, v103);
+    const i64 v108 = i64_mul(v107, v106);
+    const i64 v109 = i64_max(v4, (i64)-1);
+    const i64 v110 = i64_min(v109, (i64)1);
+    const i64 v111 = OKL_ALONG_ROW;
+    const i64 v112 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v113 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v114 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v115 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v116 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v117 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v118 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v119 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v120 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v121 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v122 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v123 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v124 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v125 = okl__stride(facts->placed[3], (i64)3);
+    const i64 v126 = OKL_ALONG_ROW;
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
-    facts->axes[4] = v108;
-    facts->axes[5] = v123;
+    facts->axes[4] = v111;
+    facts->axes[5] = v126;
     facts->uniforms[0] = f64_bits(v0);
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v5;
@@ -11582,30 +11645,30 @@ static const char *okl__attention_grad_f64__8_prepare(okl_facts *facts) {
     facts->uniforms[4] = (u64)v9;
     facts->uniforms[5] = (u64)v10;
     facts->uniforms[6] = (u64)v19;
-    facts->uniforms[7] = (u64)v54;
-    facts->uniforms[8] = (u64)v70;
-    facts->uniforms[9] = (u64)v91;
-    facts->uniforms[10] = (u64)v105;
-    facts->uniforms[11] = (u64)v107;
-    facts->uniforms[12] = (u64)v109;
-    facts->uniforms[13] = (u64)v110;
-    facts->uniforms[14] = (u64)v111;
-    facts->uniforms[15] = (u64)v112;
-    facts->uniforms[16] = (u64)v113;
-    facts->uniforms[17] = (u64)v114;
-    facts->uniforms[18] = (u64)v115;
-    facts->uniforms[19] = (u64)v116;
-    facts->uniforms[20] = (u64)v117;
-    facts->uniforms[21] = (u64)v118;
-    facts->uniforms[22] = (u64)v119;
-    facts->uniforms[23] = (u64)v120;
-    facts->uniforms[24] = (u64)v121;
-    facts->uniforms[25] = (u64)v122;
+    facts->uniforms[7] = (u64)v57;
+    facts->uniforms[8] = (u64)v73;
+    facts->uniforms[9] = (u64)v94;
+    facts->uniforms[10] = (u64)v108;
+    facts->uniforms[11] = (u64)v110;
+    facts->uniforms[12] = (u64)v112;
+    facts->uniforms[13] = (u64)v113;
+    facts->uniforms[14] = (u64)v114;
+    facts->uniforms[15] = (u64)v115;
+    facts->uniforms[16] = (u64)v116;
+    facts->uniforms[17] = (u64)v117;
+    facts->uniforms[18] = (u64)v118;
+    facts->uniforms[19] = (u64)v119;
+    facts->uniforms[20] = (u64)v120;
+    facts->uniforms[21] = (u64)v121;
+    facts->uniforms[22] = (u64)v122;
+    facts->uniforms[23] = (u64)v123;
+    facts->uniforms[24] = (u64)v124;
+    facts->uniforms[25] = (u64)v125;
     return NULL;
 }
-static const okl_code okl__attention_grad_f64__8_code = {
-    0x41b849b08dcd3b41u, "okl__attention_grad_f64__8", okl__attention_grad_f64__8_text,
-    .prepare = okl__attention_grad_f64__8_prepare,
+static const okl_code okl__attention_grad_f64__7_code = {
+    0x7c6b5378092a972bu, "okl__attention_grad_f64__7", okl__attention_grad_f64__7_text,
+    .prepare = okl__attention_grad_f64__7_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 6,
     .index_count = 6,
@@ -11616,30 +11679,30 @@ static const okl_code okl__attention_grad_f64__8_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_UNEVEN,
          .walked = 0x3f3,
-         .map = {OKL_CLONES(okl__attention_grad_f64__8_map), 0x3, 31},
+         .map = {OKL_CLONES(okl__attention_grad_f64__7_map), 0x3, 16},
          .stage_count = 1,
          .row_slot_count = 1,
          .position = 8,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__attention_grad_f64__8_terms0), 0x1f2, 86}},},
+            {.terms = {OKL_CLONES(okl__attention_grad_f64__7_terms0), 0x1f2, 86}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_ADD, OKL_F64, 0},},
          .traits = OKL_STEP_NESTS,
-         .aim = {OKL_CLONES(okl__attention_grad_f64__8_aim), 0x382, 13},
+         .aim = {OKL_CLONES(okl__attention_grad_f64__7_aim), 0x382, 13},
          .end = 9},},
 };
 
-OKL_CODE(okl__attention_grad_f64__9,
-OKL_FN void okl__attention_grad_f64__9_map(OKL_LANES *e) {
+OKL_CODE(okl__attention_grad_f64__8,
+OKL_FN void okl__attention_grad_f64__8_map(OKL_LANES *e) {
     f64 *const s0 = OKL_SLOT(f64, 0);
     f64 *const s1 = OKL_SLOT(f64, 1);
     OKL_EACH {
         s0[j] = s1[j];
     }
 })
-OKL_PART(okl__attention_grad_f64__9_map)
+OKL_PART(okl__attention_grad_f64__8_map)
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_f64__9_fill0(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f64__8_fill0(OKL_LANES *e) {
     f64 *const to = OKL_SLOT(f64, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -11669,7 +11732,7 @@ OKL_FN void okl__attention_grad_f64__9_fill0(OKL_LANES *e) {
     }
 })
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_f64__9_fill1(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f64__8_fill1(OKL_LANES *e) {
     f64 *const to = OKL_SLOT(f64, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -11707,8 +11770,8 @@ OKL_FN void okl__attention_grad_f64__9_fill1(OKL_LANES *e) {
         to[j] = v27;
     }
 })
-OKL_DEVICE_CODE(okl__attention_grad_f64__9_functions,
-OKL_FN f64 okl__attention_grad_f64__9_factor0(OKL_LANES *e, const i64 *at) {
+OKL_DEVICE_CODE(okl__attention_grad_f64__8_functions,
+OKL_FN f64 okl__attention_grad_f64__8_factor0(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[2];
     const i64 v2 = at[3];
@@ -11730,7 +11793,7 @@ OKL_FN f64 okl__attention_grad_f64__9_factor0(OKL_LANES *e, const i64 *at) {
     const f64 v18 = OKL_READ(f64, 1, v16, v17, v14, v15);
     return v18;
 }
-OKL_FN void okl__attention_grad_f64__9_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_f64__8_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[2];
     const i64 v2 = at[3];
@@ -11751,7 +11814,7 @@ OKL_FN void okl__attention_grad_f64__9_fetch0(OKL_LANES *e, const i64 *at, u32 *
     const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 5, 4, 8);
 }
-OKL_FN bool okl__attention_grad_f64__9_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_f64__8_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
     u32 span0[26];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
     const f64 v0 = OKL_ELEMENT(1, span0, 0);
@@ -11772,7 +11835,7 @@ OKL_FN bool okl__attention_grad_f64__9_make0(OKL_LANES *e, const i64 *at, const 
     to[7] = v7;
     return false;
 }
-OKL_FN f64 okl__attention_grad_f64__9_factor1(OKL_LANES *e, const i64 *at) {
+OKL_FN f64 okl__attention_grad_f64__8_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[5];
     const i64 v2 = at[0];
@@ -11803,7 +11866,7 @@ OKL_FN f64 okl__attention_grad_f64__9_factor1(OKL_LANES *e, const i64 *at) {
     const f64 v27 = OKL_READ(f64, 2, v25, v26, v23, v24);
     return v27;
 }
-OKL_FN void okl__attention_grad_f64__9_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_f64__8_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[0];
     const i64 v2 = (i64)OKL_UNIFORM(12);
@@ -11827,7 +11890,7 @@ OKL_FN void okl__attention_grad_f64__9_fetch1(OKL_LANES *e, const i64 *at, u32 *
     const i64 span0_axes[] = {v6, v7, v8, v9, v10, v11, v12, v13};
     OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 4, 3, 8);
 }
-OKL_FN bool okl__attention_grad_f64__9_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_f64__8_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
     u32 span0[26];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 8);
     const f64 v0 = OKL_ELEMENT(2, span0, 0);
@@ -11848,7 +11911,7 @@ OKL_FN bool okl__attention_grad_f64__9_make1(OKL_LANES *e, const i64 *at, const 
     to[7] = v7;
     return false;
 })
-static const char *okl__attention_grad_f64__9_prepare(okl_facts *facts) {
+static const char *okl__attention_grad_f64__8_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
@@ -11899,81 +11962,84 @@ static const char *okl__attention_grad_f64__9_prepare(okl_facts *facts) {
     const i64 v46 = i64_add((i64)1, v20);
     const i64 v47 = i64_max(v46, v46);
     const i64 v48 = v14 ? v47 : v18;
-    const i64 v49 = i64_div(v37, (i64)2);
-    const i32 v50 = v48 < v49;
-    const i64 v51 = v50 ? (i64)1024 : v19;
-    const i64 v52 = i64_div(v27, v45);
-    const i64 v53 = i64_min(v52, v51);
-    const i64 v54 = i64_max(v53, (i64)1);
-    const i32 v55 = v19 > (i64)0;
-    const i64 v56 = i64_sub(v19, (i64)1);
-    const i64 v57 = i64_div(v56, v54);
-    const i64 v58 = i64_add(v57, (i64)1);
-    const i64 v59 = v55 ? v58 : (i64)0;
-    const i64 v60 = i64_div(v56, v59);
+    const i64 v49 = i64_div(v37, (i64)4);
+    const i64 v50 = i64_max(v49, (i64)256);
+    const i64 v51 = i64_min(v50, (i64)1024);
+    const i64 v52 = i64_div(v37, (i64)2);
+    const i32 v53 = v48 < v52;
+    const i64 v54 = v53 ? v51 : v19;
+    const i64 v55 = i64_div(v27, v45);
+    const i64 v56 = i64_min(v55, v54);
+    const i64 v57 = i64_max(v56, (i64)1);
+    const i32 v58 = v19 > (i64)0;
+    const i64 v59 = i64_sub(v19, (i64)1);
+    const i64 v60 = i64_div(v59, v57);
     const i64 v61 = i64_add(v60, (i64)1);
-    const i64 v62 = v55 ? v61 : (i64)0;
-    const i64 v63 = i64_div(v26, v59);
-    const i64 v64 = i64_mul(v45, v62);
-    const i64 v65 = i64_max(v32, (i64)0);
-    const i64 v66 = i64_div(v27, v64);
-    const i64 v67 = i64_min(v66, v66);
-    const i64 v68 = i64_max(v67, (i64)1);
-    const i32 v69 = v65 > (i64)0;
-    const i64 v70 = i64_sub(v65, (i64)1);
-    const i64 v71 = i64_div(v70, v68);
-    const i64 v72 = i64_add(v71, (i64)1);
-    const i64 v73 = v69 ? v72 : (i64)0;
-    const i64 v74 = i64_div(v70, v73);
+    const i64 v62 = v58 ? v61 : (i64)0;
+    const i64 v63 = i64_div(v59, v62);
+    const i64 v64 = i64_add(v63, (i64)1);
+    const i64 v65 = v58 ? v64 : (i64)0;
+    const i64 v66 = i64_div(v26, v62);
+    const i64 v67 = i64_mul(v45, v65);
+    const i64 v68 = i64_max(v32, (i64)0);
+    const i64 v69 = i64_div(v27, v67);
+    const i64 v70 = i64_min(v69, v69);
+    const i64 v71 = i64_max(v70, (i64)1);
+    const i32 v72 = v68 > (i64)0;
+    const i64 v73 = i64_sub(v68, (i64)1);
+    const i64 v74 = i64_div(v73, v71);
     const i64 v75 = i64_add(v74, (i64)1);
-    const i64 v76 = v69 ? v75 : (i64)0;
-    const i64 v77 = i64_div(v63, v73);
-    const i64 v78 = i64_mul(v64, v76);
-    const i64 v79 = i64_mul((i64)2, v37);
-    const i64 v80 = i64_mul(v79, v38);
-    const i64 v81 = i64_mul(v80, (i64)8);
-    const i64 v82 = i64_add(v78, v81);
-    const i64 v83 = i64_max(v82, (i64)1);
-    const i64 v84 = i64_max(v35, (i64)0);
-    const i64 v85 = i64_div(v27, v83);
-    const i64 v86 = i64_min(v85, v85);
-    const i64 v87 = i64_max(v86, (i64)1);
-    const i32 v88 = v84 > (i64)0;
-    const i64 v89 = i64_sub(v84, (i64)1);
-    const i64 v90 = i64_div(v89, v87);
-    const i64 v91 = i64_add(v90, (i64)1);
-    const i64 v92 = v88 ? v91 : (i64)0;
-    const i64 v93 = i64_div(v89, v92);
+    const i64 v76 = v72 ? v75 : (i64)0;
+    const i64 v77 = i64_div(v73, v76);
+    const i64 v78 = i64_add(v77, (i64)1);
+    const i64 v79 = v72 ? v78 : (i64)0;
+    const i64 v80 = i64_div(v66, v76);
+    const i64 v81 = i64_mul(v67, v79);
+    const i64 v82 = i64_mul((i64)2, v37);
+    const i64 v83 = i64_mul(v82, v38);
+    const i64 v84 = i64_mul(v83, (i64)8);
+    const i64 v85 = i64_add(v81, v84);
+    const i64 v86 = i64_max(v85, (i64)1);
+    const i64 v87 = i64_max(v35, (i64)0);
+    const i64 v88 = i64_div(v27, v86);
+    const i64 v89 = i64_min(v88, v88);
+    const i64 v90 = i64_max(v89, (i64)1);
+    const i32 v91 = v87 > (i64)0;
+    const i64 v92 = i64_sub(v87, (i64)1);
+    const i64 v93 = i64_div(v92, v90);
     const i64 v94 = i64_add(v93, (i64)1);
-    const i64 v95 = v88 ? v94 : (i64)0;
-    const i64 v96 = i64_rem(v77, v92);
-    const i64 v97 = i64_div(v77, v92);
-    const i64 v98 = i64_mul(v96, v95);
-    const i64 v99 = i64_mul(v83, v95);
-    const i64 v100 = i64_div(v27, v99);
-    const i64 v101 = i64_min(v100, v100);
-    const i64 v102 = i64_max(v101, (i64)1);
-    const i32 v103 = v24 > (i64)0;
-    const i64 v104 = i64_sub(v24, (i64)1);
-    const i64 v105 = i64_div(v104, v102);
-    const i64 v106 = i64_add(v105, (i64)1);
-    const i64 v107 = v103 ? v106 : (i64)0;
-    const i64 v108 = i64_div(v104, v107);
+    const i64 v95 = v91 ? v94 : (i64)0;
+    const i64 v96 = i64_div(v92, v95);
+    const i64 v97 = i64_add(v96, (i64)1);
+    const i64 v98 = v91 ? v97 : (i64)0;
+    const i64 v99 = i64_rem(v80, v95);
+    const i64 v100 = i64_div(v80, v95);
+    const i64 v101 = i64_mul(v99, v98);
+    const i64 v102 = i64_mul(v86, v98);
+    const i64 v103 = i64_div(v27, v102);
+    const i64 v104 = i64_min(v103, v103);
+    const i64 v105 = i64_max(v104, (i64)1);
+    const i32 v106 = v24 > (i64)0;
+    const i64 v107 = i64_sub(v24, (i64)1);
+    const i64 v108 = i64_div(v107, v105);
     const i64 v109 = i64_add(v108, (i64)1);
-    const i64 v110 = v103 ? v109 : (i64)0;
-    const i64 v111 = i64_rem(v97, v107);
-    const i64 v112 = i64_mul(v111, v110);
-    const i64 v113 = i64_max(v17, (i64)-1);
-    const i64 v114 = i64_min(v113, (i64)1);
-    const i64 v115 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v116 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v117 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v118 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v119 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v120 = okl__stride(facts->placed[2], (i64)2);
-    const i64 v121 = okl__shape(facts->placed[2], (i64)3);
-    const i64 v122 = okl__stride(facts->placed[2], (i64)3);
-    const i64 v123 = i64_mul(v98, v114);
+    const i64 v110 = v106 ? v109 : (i64)0;
+    const i64 v111 = i64_div(v107, v110);
+    const i64 v112 = i64_add(v111, (i64)1);
+    const i64 v113 = v106 ? v112 : (i64)0;
+    const i64 v114 = i64_rem(v100, v110);
+    const i64 v115 = i64_mul(v114, v113);
+    const i64 v116 = i64_max(v17, (i64)-1);
+    const i64 v117 = i64_min(v116, (i64)1);
+    const i64 v118 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v119 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v120 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v121 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v122 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v123 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v124 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v125 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v126 = i64_mul(v101, v117);
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v2;
@@ -11985,23 +12051,23 @@ static const char *okl__attention_grad_f64__9_prepare(okl_facts *facts) {
     facts->uniforms[8] = (u64)v11;
     facts->uniforms[9] = (u64)v12;
     facts->uniforms[10] = (u64)v13;
-    facts->uniforms[11] = (u64)v98;
-    facts->uniforms[12] = (u64)v112;
-    facts->uniforms[13] = (u64)v114;
-    facts->uniforms[14] = (u64)v115;
-    facts->uniforms[15] = (u64)v116;
-    facts->uniforms[16] = (u64)v117;
-    facts->uniforms[17] = (u64)v118;
-    facts->uniforms[18] = (u64)v119;
-    facts->uniforms[19] = (u64)v120;
-    facts->uniforms[20] = (u64)v121;
-    facts->uniforms[21] = (u64)v122;
-    facts->uniforms[22] = (u64)v123;
+    facts->uniforms[11] = (u64)v101;
+    facts->uniforms[12] = (u64)v115;
+    facts->uniforms[13] = (u64)v117;
+    facts->uniforms[14] = (u64)v118;
+    facts->uniforms[15] = (u64)v119;
+    facts->uniforms[16] = (u64)v120;
+    facts->uniforms[17] = (u64)v121;
+    facts->uniforms[18] = (u64)v122;
+    facts->uniforms[19] = (u64)v123;
+    facts->uniforms[20] = (u64)v124;
+    facts->uniforms[21] = (u64)v125;
+    facts->uniforms[22] = (u64)v126;
     return NULL;
 }
-static const okl_code okl__attention_grad_f64__9_code = {
-    0x124df9a2217a772du, "okl__attention_grad_f64__9", okl__attention_grad_f64__9_text,
-    .prepare = okl__attention_grad_f64__9_prepare,
+static const okl_code okl__attention_grad_f64__8_code = {
+    0x63e9253a9914a0beu, "okl__attention_grad_f64__8", okl__attention_grad_f64__8_text,
+    .prepare = okl__attention_grad_f64__8_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 5,
     .uniform_count = 23,
@@ -12011,7 +12077,7 @@ static const okl_code okl__attention_grad_f64__9_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_PRODUCT,
          .walked = 0x1,
-         .map = {OKL_CLONES(okl__attention_grad_f64__9_map), 0x1, 0},
+         .map = {OKL_CLONES(okl__attention_grad_f64__8_map), 0x1, 0},
          .product = {1, 2, OKL_F64},
          .window = &(const okl_window){19, 4, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 0, 0, 0},
@@ -12037,9 +12103,368 @@ static const okl_code okl__attention_grad_f64__9_code = {
             {2, 1, 0x0, (const okl_site_axis[]){{8, 0x1, 0, 0, 0, 0, 0x0}, {12, 0x2, 0, 0, 0, 0, 0x0}, {13, 0x10, 0, 0, 0, 0, 0x0}, {6, 0x10000, 0, 7, 0, 0, 0x0}}},
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {14, 0x20, 0, 0, 0, 0, 0x0}}},
             {2, 1, 0x0, (const okl_site_axis[]){{8, 0x1, 0, 0, 0, 0, 0x0}, {17, 0x2, 0, 0, 0, 0, 0x0}, {13, 0x10, 0, 0, 0, 0, 0x0}, {14, 0x20, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){2, 6, 1, 0, 0, okl__attention_grad_f64__9_functions, (const okl_factor_code[]){
-            {.axes = 0x2f, .read = 2, .run = 8, .assumes = 18, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f64__9_fill0, okl__attention_grad_f64__9_fill0, okl__attention_grad_f64__9_fill0}, 0, 13}},
-            {.axes = 0x33, .read = 3, .run = 8, .assumes = 18, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f64__9_fill1, okl__attention_grad_f64__9_fill1, okl__attention_grad_f64__9_fill1}, 0, 19}},}}},},
+         .factors = &(const okl_factors){2, 6, 1, 0, 0, okl__attention_grad_f64__8_functions, (const okl_factor_code[]){
+            {.axes = 0x2f, .read = 2, .run = 8, .assumes = 18, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f64__8_fill0, okl__attention_grad_f64__8_fill0, okl__attention_grad_f64__8_fill0}, 0, 13}},
+            {.axes = 0x33, .read = 3, .run = 8, .assumes = 18, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f64__8_fill1, okl__attention_grad_f64__8_fill1, okl__attention_grad_f64__8_fill1}, 0, 19}},}}},},
+};
+
+OKL_CODE(okl__attention_grad_f64__9,
+OKL_FN void okl__attention_grad_f64__9_terms0(OKL_LANES *e) {
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    f64 *const s4 = OKL_SLOT(f64, 4);
+    f64 *const s5 = OKL_SLOT(f64, 5);
+    i64 *const s6 = OKL_SLOT(i64, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    i64 *const s8 = OKL_SLOT(i64, 8);
+    i64 *const s9 = OKL_SLOT(i64, 9);
+    i64 *const s10 = OKL_SLOT(i64, 10);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const i64 v10 = (i64)OKL_UNIFORM(10);
+    const i64 v11 = (i64)OKL_UNIFORM(11);
+    const i64 v12 = (i64)OKL_UNIFORM(12);
+    const okl_memory v13 = OKL_MEMORY(3);
+    const i32 v14 = OKL_DTYPE(3);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
+    OKL_PLACES(site0, 4);
+    OKL_EACH {
+        const i64 v15 = i64_add(v4, s6[j]);
+        const i64 v16 = i64_add(v3, s7[j]);
+        const i64 v17 = i64_mul(v16, v0);
+        const i64 v18 = i64_add(v2, s8[j]);
+        const i64 v19 = i64_add(v17, v18);
+        const i64 v20 = i64_add(v1, s9[j]);
+        const i32 v21 = s2[j] != (-f64_from_bits(0x7ff0000000000000u));
+        const i32 v22 = (u64)v15 < (u64)v5;
+        const okl_offset v23 = (okl_offset)v15 * (okl_offset)v6;
+        const i32 v24 = (u64)v19 < (u64)v7;
+        const i32 v25 = v22 & v24;
+        const okl_offset v26 = (okl_offset)v19 * (okl_offset)v8 + v23;
+        const i32 v27 = (u64)v20 < (u64)v9;
+        const i32 v28 = v25 & v27;
+        const okl_offset v29 = (okl_offset)v20 * (okl_offset)v10 + v26;
+        const i32 v30 = (okl_offset)s10[j] < (okl_offset)v11;
+        const i32 v31 = v28 & v30;
+        const okl_offset v32 = (okl_offset)s10[j] * (okl_offset)v12 + v29;
+        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(v19, 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v20, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(s10[j], 0));
+        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f64, r33, OKL_READ(f64, 3, v13, v14, v31, v32), site0, 0, 3, 4);
+        const f64 v34 = r33 * s4[j];
+        const f64 v35 = v21 ? v34 : 0.0;
+        const f64 v36 = v35 * s5[j];
+        s24[j] = v36;
+    }
+}
+OKL_FN void okl__attention_grad_f64__9_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    f64 *const s4 = OKL_SLOT(f64, 4);
+    i64 *const s6 = OKL_SLOT(i64, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    i64 *const s8 = OKL_SLOT(i64, 8);
+    i64 *const s9 = OKL_SLOT(i64, 9);
+    i64 *const s10 = OKL_SLOT(i64, 10);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const i64 v10 = (i64)OKL_UNIFORM(10);
+    const i64 v11 = (i64)OKL_UNIFORM(11);
+    const i64 v12 = (i64)OKL_UNIFORM(12);
+    const okl_memory v13 = OKL_MEMORY(3);
+    const i32 v14 = OKL_DTYPE(3);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
+    OKL_PLACES(site0, 4);
+    OKL_EACH {
+        const i64 v15 = i64_add(v4, s6[j]);
+        const i64 v16 = i64_add(v3, s7[j]);
+        const i64 v17 = i64_mul(v16, v0);
+        const i64 v18 = i64_add(v2, s8[j]);
+        const i64 v19 = i64_add(v17, v18);
+        const i64 v20 = i64_add(v1, s9[j]);
+        const i32 v21 = s2[j] != (-f64_from_bits(0x7ff0000000000000u));
+        const i32 v22 = (u64)v15 < (u64)v5;
+        const okl_offset v23 = (okl_offset)v15 * (okl_offset)v6;
+        const i32 v24 = (u64)v19 < (u64)v7;
+        const i32 v25 = v22 & v24;
+        const okl_offset v26 = (okl_offset)v19 * (okl_offset)v8 + v23;
+        const i32 v27 = (u64)v20 < (u64)v9;
+        const i32 v28 = v25 & v27;
+        const okl_offset v29 = (okl_offset)v20 * (okl_offset)v10 + v26;
+        const i32 v30 = (okl_offset)s10[j] < (okl_offset)v11;
+        const i32 v31 = v28 & v30;
+        const okl_offset v32 = (okl_offset)s10[j] * (okl_offset)v12 + v29;
+        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(v19, 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v20, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(s10[j], 0));
+        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f64, r33, OKL_READ(f64, 3, v13, v14, v31, v32), site0, 0, 3, 4);
+        const f64 v34 = r33 * s4[j];
+        const f64 v35 = v21 ? v34 : 0.0;
+        const f64 v36 = s24[j];
+        s0[j] = v35;
+        s1[j] = v36;
+    }
+}
+OKL_FN void okl__attention_grad_f64__9_adds(OKL_LANES *e) {
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    f64 *const s4 = OKL_SLOT(f64, 4);
+    f64 *const s5 = OKL_SLOT(f64, 5);
+    i64 *const s6 = OKL_SLOT(i64, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    i64 *const s8 = OKL_SLOT(i64, 8);
+    i64 *const s9 = OKL_SLOT(i64, 9);
+    i64 *const s10 = OKL_SLOT(i64, 10);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const i64 v10 = (i64)OKL_UNIFORM(10);
+    const i64 v11 = (i64)OKL_UNIFORM(11);
+    const i64 v12 = (i64)OKL_UNIFORM(12);
+    const okl_memory v13 = OKL_MEMORY(3);
+    const i32 v14 = OKL_DTYPE(3);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
+    OKL_PLACES(site0, 4);
+    OKL_EACH {
+        const i64 v15 = i64_add(v4, s6[j]);
+        const i64 v16 = i64_add(v3, s7[j]);
+        const i64 v17 = i64_mul(v16, v0);
+        const i64 v18 = i64_add(v2, s8[j]);
+        const i64 v19 = i64_add(v17, v18);
+        const i64 v20 = i64_add(v1, s9[j]);
+        const i32 v21 = s2[j] != (-f64_from_bits(0x7ff0000000000000u));
+        const i32 v22 = (u64)v15 < (u64)v5;
+        const okl_offset v23 = (okl_offset)v15 * (okl_offset)v6;
+        const i32 v24 = (u64)v19 < (u64)v7;
+        const i32 v25 = v22 & v24;
+        const okl_offset v26 = (okl_offset)v19 * (okl_offset)v8 + v23;
+        const i32 v27 = (u64)v20 < (u64)v9;
+        const i32 v28 = v25 & v27;
+        const okl_offset v29 = (okl_offset)v20 * (okl_offset)v10 + v26;
+        const i32 v30 = (okl_offset)s10[j] < (okl_offset)v11;
+        const i32 v31 = v28 & v30;
+        const okl_offset v32 = (okl_offset)s10[j] * (okl_offset)v12 + v29;
+        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(v19, 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v20, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(s10[j], 0));
+        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f64, r33, OKL_READ(f64, 3, v13, v14, v31, v32), site0, 0, 3, 4);
+        const f64 v34 = r33 * s4[j];
+        const f64 v35 = v21 ? v34 : 0.0;
+        const f64 v36 = f64_fma(v35, s5[j], s24[j]);
+        s24[j] = v36;
+    }
+})
+OKL_PART(okl__attention_grad_f64__9_terms0)
+OKL_PART(okl__attention_grad_f64__9_map)
+static const char *okl__attention_grad_f64__9_prepare(okl_facts *facts) {
+    (void)facts;
+    const i32 v0 = (i32)facts->scalars[1].as.i;
+    const i64 v1 = okl__shape(facts->given[3], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)1);
+    const i64 v3 = i64_div(v1, v2);
+    const i64 v4 = okl__shape(facts->given[4], (i64)2);
+    const i64 v5 = okl__shape(facts->given[3], (i64)2);
+    const i64 v6 = i64_sub(v4, v5);
+    const i64 v7 = okl__shape(facts->given[5], (i64)2);
+    const i64 v8 = okl__shape(facts->given[3], (i64)3);
+    const i64 v9 = i64_min(v4, v7);
+    const i64 v10 = okl__shape(facts->given[3], (i64)0);
+    const i64 v11 = okl__shape(facts->given[5], (i64)3);
+    const i64 v12 = facts->round;
+    const i64 v13 = facts->round_bytes;
+    const i64 v14 = i64_abs(v3);
+    const i32 v15 = v14 > (i64)0;
+    const i32 v16 = v14 < v1;
+    const i32 v17 = v15 & v16;
+    const i64 v18 = v17 ? v14 : v1;
+    const i64 v19 = i64_add(v1, v18);
+    const i64 v20 = i64_sub(v19, (i64)1);
+    const i64 v21 = i64_div(v20, v18);
+    const i64 v22 = i64_min(v9, v9);
+    const i64 v23 = i64_max(v22, (i64)0);
+    const i64 v24 = i64_add(v8, v11);
+    const i64 v25 = i64_mul((i64)3, v23);
+    const i64 v26 = i64_mul(v25, (i64)8);
+    const i64 v27 = i64_mul((i64)2, v24);
+    const i64 v28 = i64_mul(v27, (i64)8);
+    const i64 v29 = i64_add(v26, v28);
+    const i64 v30 = i64_add((i64)1, v29);
+    const i64 v31 = i64_max(v30, (i64)1);
+    const i64 v32 = i64_add((i64)1, v6);
+    const i64 v33 = i64_max(v32, v32);
+    const i64 v34 = v0 ? v33 : v4;
+    const i64 v35 = i64_div(v23, (i64)4);
+    const i64 v36 = i64_max(v35, (i64)256);
+    const i64 v37 = i64_min(v36, (i64)1024);
+    const i64 v38 = i64_div(v23, (i64)2);
+    const i32 v39 = v34 < v38;
+    const i64 v40 = v39 ? v37 : v5;
+    const i64 v41 = i64_div(v13, v31);
+    const i64 v42 = i64_min(v41, v40);
+    const i64 v43 = i64_max(v42, (i64)1);
+    const i32 v44 = v5 > (i64)0;
+    const i64 v45 = i64_sub(v5, (i64)1);
+    const i64 v46 = i64_div(v45, v43);
+    const i64 v47 = i64_add(v46, (i64)1);
+    const i64 v48 = v44 ? v47 : (i64)0;
+    const i64 v49 = i64_div(v45, v48);
+    const i64 v50 = i64_add(v49, (i64)1);
+    const i64 v51 = v44 ? v50 : (i64)0;
+    const i64 v52 = i64_rem(v12, v48);
+    const i64 v53 = i64_div(v12, v48);
+    const i64 v54 = i64_sub(v48, (i64)1);
+    const i64 v55 = i64_sub(v54, v52);
+    const i64 v56 = i64_mul(v55, v51);
+    const i64 v57 = i64_mul(v31, v51);
+    const i64 v58 = i64_max(v18, (i64)0);
+    const i64 v59 = i64_div(v13, v57);
+    const i64 v60 = i64_min(v59, v59);
+    const i64 v61 = i64_max(v60, (i64)1);
+    const i32 v62 = v58 > (i64)0;
+    const i64 v63 = i64_sub(v58, (i64)1);
+    const i64 v64 = i64_div(v63, v61);
+    const i64 v65 = i64_add(v64, (i64)1);
+    const i64 v66 = v62 ? v65 : (i64)0;
+    const i64 v67 = i64_div(v63, v66);
+    const i64 v68 = i64_add(v67, (i64)1);
+    const i64 v69 = v62 ? v68 : (i64)0;
+    const i64 v70 = i64_rem(v53, v66);
+    const i64 v71 = i64_div(v53, v66);
+    const i64 v72 = i64_mul(v70, v69);
+    const i64 v73 = i64_mul(v57, v69);
+    const i64 v74 = i64_mul((i64)2, v23);
+    const i64 v75 = i64_mul(v74, v24);
+    const i64 v76 = i64_mul(v75, (i64)8);
+    const i64 v77 = i64_add(v73, v76);
+    const i64 v78 = i64_max(v77, (i64)1);
+    const i64 v79 = i64_max(v21, (i64)0);
+    const i64 v80 = i64_div(v13, v78);
+    const i64 v81 = i64_min(v80, v80);
+    const i64 v82 = i64_max(v81, (i64)1);
+    const i32 v83 = v79 > (i64)0;
+    const i64 v84 = i64_sub(v79, (i64)1);
+    const i64 v85 = i64_div(v84, v82);
+    const i64 v86 = i64_add(v85, (i64)1);
+    const i64 v87 = v83 ? v86 : (i64)0;
+    const i64 v88 = i64_div(v84, v87);
+    const i64 v89 = i64_add(v88, (i64)1);
+    const i64 v90 = v83 ? v89 : (i64)0;
+    const i64 v91 = i64_rem(v71, v87);
+    const i64 v92 = i64_div(v71, v87);
+    const i64 v93 = i64_mul(v91, v90);
+    const i64 v94 = i64_mul(v78, v90);
+    const i64 v95 = i64_div(v13, v94);
+    const i64 v96 = i64_min(v95, v95);
+    const i64 v97 = i64_max(v96, (i64)1);
+    const i32 v98 = v10 > (i64)0;
+    const i64 v99 = i64_sub(v10, (i64)1);
+    const i64 v100 = i64_div(v99, v97);
+    const i64 v101 = i64_add(v100, (i64)1);
+    const i64 v102 = v98 ? v101 : (i64)0;
+    const i64 v103 = i64_div(v99, v102);
+    const i64 v104 = i64_add(v103, (i64)1);
+    const i64 v105 = v98 ? v104 : (i64)0;
+    const i64 v106 = i64_rem(v92, v102);
+    const i64 v107 = i64_mul(v106, v105);
+    const i64 v108 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v109 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v110 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v111 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v112 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v113 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v114 = okl__shape(facts->placed[3], (i64)3);
+    const i64 v115 = okl__stride(facts->placed[3], (i64)3);
+    facts->axes[0] = (i64)0;
+    facts->axes[1] = (i64)1;
+    facts->axes[2] = (i64)2;
+    facts->axes[3] = (i64)3;
+    facts->axes[4] = (i64)4;
+    facts->uniforms[0] = (u64)v18;
+    facts->uniforms[1] = (u64)v56;
+    facts->uniforms[2] = (u64)v72;
+    facts->uniforms[3] = (u64)v93;
+    facts->uniforms[4] = (u64)v107;
+    facts->uniforms[5] = (u64)v108;
+    facts->uniforms[6] = (u64)v109;
+    facts->uniforms[7] = (u64)v110;
+    facts->uniforms[8] = (u64)v111;
+    facts->uniforms[9] = (u64)v112;
+    facts->uniforms[10] = (u64)v113;
+    facts->uniforms[11] = (u64)v114;
+    facts->uniforms[12] = (u64)v115;
+    return NULL;
+}
+static const okl_code okl__attention_grad_f64__9_code = {
+    0x3d47f1458e6ca40du, "okl__attention_grad_f64__9", okl__attention_grad_f64__9_text,
+    .prepare = okl__attention_grad_f64__9_prepare,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 8,
+    .index_count = 5,
+    .uniform_count = 13,
+    .subscripted = 0x8,
+    .ranks = {[3] = 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x7f7,
+         .map = {OKL_CLONES(okl__attention_grad_f64__9_map), 0x7d7, 23},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__attention_grad_f64__9_terms0), 0x7f4, 24}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ADD, OKL_F64, 0},},
+         .once = 2,
+         .traits = OKL_STEP_EARLY | OKL_STEP_ADDS,
+         .window = &(const okl_window){16, 1, 0, 0, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 4, 0, 0},
+            {OKL_TERM_SLOT, 6, 0, 0},
+            {OKL_TERM_ADD, 0, 1, 0},
+            {OKL_TERM_UNIFORM, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 2, 0, 0},
+            {OKL_TERM_UNIFORM, 3, 0, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},
+            {OKL_TERM_SLOT, 8, 0, 0},
+            {OKL_TERM_ADD, 5, 6, 0},
+            {OKL_TERM_MUL, 8, 3, 0},
+            {OKL_TERM_ADD, 4, 7, 0},
+            {OKL_TERM_ADD, 9, 10, 0},
+            {OKL_TERM_UNIFORM, 1, 0, 0},
+            {OKL_TERM_SLOT, 9, 0, 0},
+            {OKL_TERM_ADD, 12, 13, 0},
+            {OKL_TERM_SLOT, 10, 0, 0},}, (const okl_site[]){
+            {3, 1, 0x0, (const okl_site_axis[]){{2, 0x40, 0, 0, 0, 0, 0x0}, {11, 0x180, 0, 0, 0, 0, 0x0}, {14, 0x200, 0, 0, 0, 0, 0x0}, {15, 0x400, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 OKL_CODE(okl__attention_grad_f64__10,
@@ -12050,9 +12475,8 @@ OKL_FN void okl__attention_grad_f64__10_map(OKL_LANES *e) {
     f64 *const s4 = OKL_SLOT(f64, 4);
     f64 *const s5 = OKL_SLOT(f64, 5);
     f64 *const s6 = OKL_SLOT(f64, 6);
-    f64 *const s7 = OKL_SLOT(f64, 7);
+    i64 *const s7 = OKL_SLOT(i64, 7);
     i64 *const s8 = OKL_SLOT(i64, 8);
-    i64 *const s9 = OKL_SLOT(i64, 9);
     const f64 v0 = f64_from_bits(OKL_UNIFORM(0));
     const i32 v1 = (i32)OKL_UNIFORM(1);
     const i64 v2 = (i64)OKL_UNIFORM(2);
@@ -12060,28 +12484,27 @@ OKL_FN void okl__attention_grad_f64__10_map(OKL_LANES *e) {
     const i64 v4 = (i64)OKL_UNIFORM(4);
     const i64 v5 = (i64)OKL_UNIFORM(5);
     OKL_EACH {
-        const i64 v6 = i64_add(v5, s8[j]);
+        const i64 v6 = i64_add(v5, s7[j]);
         const i64 v7 = i64_add(v3, v6);
         const i64 v8 = i64_add(v7, (i64)1);
         const i64 v9 = v1 ? v8 : v2;
         const i64 v10 = i64_min(v9, v4);
         const i64 v11 = i64_max(v10, (i64)0);
-        const i32 v12 = s9[j] < v11;
+        const i32 v12 = s8[j] < v11;
         const i32 v13 = s4[j] != (-f64_from_bits(0x7ff0000000000000u));
         const i32 v14 = v12 & v13;
         const f64 v15 = v0 * s5[j];
         const i32 v16 = v15 != (-f64_from_bits(0x7ff0000000000000u));
         const i32 v17 = v14 & v16;
         const f64 v18 = v15 - s4[j];
-        const f64 v19 = v18 - s6[j];
-        const f64 v20 = f64_min(v19, 0.0);
-        const f64 v21 = f64_exp(v20);
-        const f64 v22 = s2[j] - s7[j];
-        const f64 v23 = v21 * v22;
-        const f64 v24 = v17 ? v23 : 0.0;
-        const f64 v25 = v17 ? v21 : 0.0;
-        s0[j] = v24;
-        s1[j] = v25;
+        const f64 v19 = f64_min(v18, 0.0);
+        const f64 v20 = f64_exp(v19);
+        const f64 v21 = s2[j] - s6[j];
+        const f64 v22 = v20 * v21;
+        const f64 v23 = v17 ? v22 : 0.0;
+        const f64 v24 = v17 ? v20 : 0.0;
+        s0[j] = v23;
+        s1[j] = v24;
     }
 })
 OKL_PART(okl__attention_grad_f64__10_map)
@@ -12321,111 +12744,114 @@ static const char *okl__attention_grad_f64__10_prepare(okl_facts *facts) {
     const i64 v21 = i64_add((i64)1, v4);
     const i64 v22 = i64_max(v21, v21);
     const i64 v23 = v1 ? v22 : v2;
-    const i64 v24 = i64_div(v12, (i64)2);
-    const i32 v25 = v23 < v24;
-    const i64 v26 = v25 ? (i64)1024 : v3;
-    const i64 v27 = i64_div(v10, v20);
-    const i64 v28 = i64_min(v27, v26);
-    const i64 v29 = i64_max(v28, (i64)1);
-    const i32 v30 = v3 > (i64)0;
-    const i64 v31 = i64_sub(v3, (i64)1);
-    const i64 v32 = i64_div(v31, v29);
-    const i64 v33 = i64_add(v32, (i64)1);
-    const i64 v34 = v30 ? v33 : (i64)0;
-    const i64 v35 = i64_div(v31, v34);
+    const i64 v24 = i64_div(v12, (i64)4);
+    const i64 v25 = i64_max(v24, (i64)256);
+    const i64 v26 = i64_min(v25, (i64)1024);
+    const i64 v27 = i64_div(v12, (i64)2);
+    const i32 v28 = v23 < v27;
+    const i64 v29 = v28 ? v26 : v3;
+    const i64 v30 = i64_div(v10, v20);
+    const i64 v31 = i64_min(v30, v29);
+    const i64 v32 = i64_max(v31, (i64)1);
+    const i32 v33 = v3 > (i64)0;
+    const i64 v34 = i64_sub(v3, (i64)1);
+    const i64 v35 = i64_div(v34, v32);
     const i64 v36 = i64_add(v35, (i64)1);
-    const i64 v37 = v30 ? v36 : (i64)0;
-    const i64 v38 = i64_rem(v9, v34);
-    const i64 v39 = i64_sub(v34, (i64)1);
-    const i64 v40 = i64_sub(v39, v38);
-    const i64 v41 = i64_mul(v40, v37);
-    const i64 v42 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v43 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v44 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v45 = okl__stride(facts->placed[2], (i64)1);
-    const i32 v46 = 1 & 1;
-    const i64 v47 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v48 = okl__stride(facts->placed[2], (i64)2);
-    const i32 v49 = v46 & 1;
-    const i64 v50 = okl__shape(facts->placed[2], (i64)3);
-    const i64 v51 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v37 = v33 ? v36 : (i64)0;
+    const i64 v38 = i64_div(v34, v37);
+    const i64 v39 = i64_add(v38, (i64)1);
+    const i64 v40 = v33 ? v39 : (i64)0;
+    const i64 v41 = i64_rem(v9, v37);
+    const i64 v42 = i64_sub(v37, (i64)1);
+    const i64 v43 = i64_sub(v42, v41);
+    const i64 v44 = i64_mul(v43, v40);
+    const i64 v45 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v46 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v47 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v48 = okl__stride(facts->placed[2], (i64)1);
+    const i32 v49 = 1 & 1;
+    const i64 v50 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v51 = okl__stride(facts->placed[2], (i64)2);
     const i32 v52 = v49 & 1;
-    const i64 v53 = okl__shape(facts->placed[2], (i64)4);
-    const i64 v54 = okl__stride(facts->placed[2], (i64)4);
+    const i64 v53 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v54 = okl__stride(facts->placed[2], (i64)3);
     const i32 v55 = v52 & 1;
-    const i64 v56 = okl__shape(facts->given[3], (i64)1);
-    const i64 v57 = okl__shape(facts->given[4], (i64)1);
-    const i64 v58 = i64_div(v56, v57);
-    const i64 v59 = okl__shape(facts->given[3], (i64)0);
-    const i64 v60 = i64_abs(v58);
-    const i32 v61 = v60 > (i64)0;
-    const i32 v62 = v60 < v56;
-    const i32 v63 = v61 & v62;
-    const i64 v64 = v63 ? v60 : v56;
-    const i64 v65 = i64_add(v56, v64);
-    const i64 v66 = i64_sub(v65, (i64)1);
-    const i64 v67 = i64_div(v66, v64);
-    const i64 v68 = i64_div(v9, v34);
-    const i64 v69 = i64_mul(v20, v37);
-    const i64 v70 = i64_max(v64, (i64)0);
-    const i64 v71 = i64_div(v10, v69);
-    const i64 v72 = i64_min(v71, v71);
-    const i64 v73 = i64_max(v72, (i64)1);
-    const i32 v74 = v70 > (i64)0;
-    const i64 v75 = i64_sub(v70, (i64)1);
-    const i64 v76 = i64_div(v75, v73);
-    const i64 v77 = i64_add(v76, (i64)1);
-    const i64 v78 = v74 ? v77 : (i64)0;
-    const i64 v79 = i64_div(v75, v78);
+    const i64 v56 = okl__shape(facts->placed[2], (i64)4);
+    const i64 v57 = okl__stride(facts->placed[2], (i64)4);
+    const i32 v58 = v55 & 1;
+    const i64 v59 = okl__shape(facts->given[3], (i64)1);
+    const i64 v60 = okl__shape(facts->given[4], (i64)1);
+    const i64 v61 = i64_div(v59, v60);
+    const i64 v62 = okl__shape(facts->given[3], (i64)0);
+    const i64 v63 = i64_abs(v61);
+    const i32 v64 = v63 > (i64)0;
+    const i32 v65 = v63 < v59;
+    const i32 v66 = v64 & v65;
+    const i64 v67 = v66 ? v63 : v59;
+    const i64 v68 = i64_add(v59, v67);
+    const i64 v69 = i64_sub(v68, (i64)1);
+    const i64 v70 = i64_div(v69, v67);
+    const i64 v71 = i64_div(v9, v37);
+    const i64 v72 = i64_mul(v20, v40);
+    const i64 v73 = i64_max(v67, (i64)0);
+    const i64 v74 = i64_div(v10, v72);
+    const i64 v75 = i64_min(v74, v74);
+    const i64 v76 = i64_max(v75, (i64)1);
+    const i32 v77 = v73 > (i64)0;
+    const i64 v78 = i64_sub(v73, (i64)1);
+    const i64 v79 = i64_div(v78, v76);
     const i64 v80 = i64_add(v79, (i64)1);
-    const i64 v81 = v74 ? v80 : (i64)0;
-    const i64 v82 = i64_div(v68, v78);
-    const i64 v83 = i64_mul(v69, v81);
-    const i64 v84 = i64_mul((i64)2, v12);
-    const i64 v85 = i64_mul(v84, v13);
-    const i64 v86 = i64_mul(v85, (i64)8);
-    const i64 v87 = i64_add(v83, v86);
-    const i64 v88 = i64_max(v87, (i64)1);
-    const i64 v89 = i64_max(v67, (i64)0);
-    const i64 v90 = i64_div(v10, v88);
-    const i64 v91 = i64_min(v90, v90);
-    const i64 v92 = i64_max(v91, (i64)1);
-    const i32 v93 = v89 > (i64)0;
-    const i64 v94 = i64_sub(v89, (i64)1);
-    const i64 v95 = i64_div(v94, v92);
-    const i64 v96 = i64_add(v95, (i64)1);
-    const i64 v97 = v93 ? v96 : (i64)0;
-    const i64 v98 = i64_div(v94, v97);
+    const i64 v81 = v77 ? v80 : (i64)0;
+    const i64 v82 = i64_div(v78, v81);
+    const i64 v83 = i64_add(v82, (i64)1);
+    const i64 v84 = v77 ? v83 : (i64)0;
+    const i64 v85 = i64_div(v71, v81);
+    const i64 v86 = i64_mul(v72, v84);
+    const i64 v87 = i64_mul((i64)2, v12);
+    const i64 v88 = i64_mul(v87, v13);
+    const i64 v89 = i64_mul(v88, (i64)8);
+    const i64 v90 = i64_add(v86, v89);
+    const i64 v91 = i64_max(v90, (i64)1);
+    const i64 v92 = i64_max(v70, (i64)0);
+    const i64 v93 = i64_div(v10, v91);
+    const i64 v94 = i64_min(v93, v93);
+    const i64 v95 = i64_max(v94, (i64)1);
+    const i32 v96 = v92 > (i64)0;
+    const i64 v97 = i64_sub(v92, (i64)1);
+    const i64 v98 = i64_div(v97, v95);
     const i64 v99 = i64_add(v98, (i64)1);
-    const i64 v100 = v93 ? v99 : (i64)0;
-    const i64 v101 = i64_rem(v82, v97);
-    const i64 v102 = i64_div(v82, v97);
-    const i64 v103 = i64_mul(v101, v100);
-    const i64 v104 = i64_mul(v88, v100);
-    const i64 v105 = i64_div(v10, v104);
-    const i64 v106 = i64_min(v105, v105);
-    const i64 v107 = i64_max(v106, (i64)1);
-    const i32 v108 = v59 > (i64)0;
-    const i64 v109 = i64_sub(v59, (i64)1);
-    const i64 v110 = i64_div(v109, v107);
-    const i64 v111 = i64_add(v110, (i64)1);
-    const i64 v112 = v108 ? v111 : (i64)0;
-    const i64 v113 = i64_div(v109, v112);
+    const i64 v100 = v96 ? v99 : (i64)0;
+    const i64 v101 = i64_div(v97, v100);
+    const i64 v102 = i64_add(v101, (i64)1);
+    const i64 v103 = v96 ? v102 : (i64)0;
+    const i64 v104 = i64_rem(v85, v100);
+    const i64 v105 = i64_div(v85, v100);
+    const i64 v106 = i64_mul(v104, v103);
+    const i64 v107 = i64_mul(v91, v103);
+    const i64 v108 = i64_div(v10, v107);
+    const i64 v109 = i64_min(v108, v108);
+    const i64 v110 = i64_max(v109, (i64)1);
+    const i32 v111 = v62 > (i64)0;
+    const i64 v112 = i64_sub(v62, (i64)1);
+    const i64 v113 = i64_div(v112, v110);
     const i64 v114 = i64_add(v113, (i64)1);
-    const i64 v115 = v108 ? v114 : (i64)0;
-    const i64 v116 = i64_rem(v102, v112);
-    const i64 v117 = i64_mul(v116, v115);
-    const i64 v118 = i64_max(v58, (i64)-1);
-    const i64 v119 = i64_min(v118, (i64)1);
-    const i64 v120 = okl__shape(facts->placed[3], (i64)0);
-    const i64 v121 = okl__stride(facts->placed[3], (i64)0);
-    const i64 v122 = okl__shape(facts->placed[3], (i64)1);
-    const i64 v123 = okl__stride(facts->placed[3], (i64)1);
-    const i64 v124 = okl__shape(facts->placed[3], (i64)2);
-    const i64 v125 = okl__stride(facts->placed[3], (i64)2);
-    const i64 v126 = okl__shape(facts->placed[3], (i64)3);
-    const i64 v127 = okl__stride(facts->placed[3], (i64)3);
-    const i64 v128 = i64_mul(v103, v119);
+    const i64 v115 = v111 ? v114 : (i64)0;
+    const i64 v116 = i64_div(v112, v115);
+    const i64 v117 = i64_add(v116, (i64)1);
+    const i64 v118 = v111 ? v117 : (i64)0;
+    const i64 v119 = i64_rem(v105, v115);
+    const i64 v120 = i64_mul(v119, v118);
+    const i64 v121 = i64_max(v61, (i64)-1);
+    const i64 v122 = i64_min(v121, (i64)1);
+    const i64 v123 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v124 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v125 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v126 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v127 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v128 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v129 = okl__shape(facts->placed[3], (i64)3);
+    const i64 v130 = okl__stride(facts->placed[3], (i64)3);
+    const i64 v131 = i64_mul(v106, v122);
     facts->axes[0] = (i64)3;
     facts->axes[1] = (i64)4;
     facts->uniforms[0] = f64_bits(v0);
@@ -12433,37 +12859,37 @@ static const char *okl__attention_grad_f64__10_prepare(okl_facts *facts) {
     facts->uniforms[2] = (u64)v2;
     facts->uniforms[3] = (u64)v4;
     facts->uniforms[4] = (u64)v7;
-    facts->uniforms[5] = (u64)v41;
-    facts->uniforms[6] = (u64)v42;
-    facts->uniforms[7] = (u64)v43;
-    facts->uniforms[8] = (u64)v44;
-    facts->uniforms[9] = (u64)v45;
-    facts->uniforms[10] = (u64)v47;
-    facts->uniforms[11] = (u64)v48;
-    facts->uniforms[12] = (u64)v50;
-    facts->uniforms[13] = (u64)v51;
-    facts->uniforms[14] = (u64)v53;
-    facts->uniforms[15] = (u64)v54;
-    facts->uniforms[16] = (u64)v55;
-    facts->uniforms[17] = (u64)v103;
-    facts->uniforms[18] = (u64)v117;
-    facts->uniforms[19] = (u64)v119;
-    facts->uniforms[20] = (u64)v120;
-    facts->uniforms[21] = (u64)v121;
-    facts->uniforms[22] = (u64)v122;
-    facts->uniforms[23] = (u64)v123;
-    facts->uniforms[24] = (u64)v124;
-    facts->uniforms[25] = (u64)v125;
-    facts->uniforms[26] = (u64)v126;
-    facts->uniforms[27] = (u64)v127;
-    facts->uniforms[28] = (u64)v128;
+    facts->uniforms[5] = (u64)v44;
+    facts->uniforms[6] = (u64)v45;
+    facts->uniforms[7] = (u64)v46;
+    facts->uniforms[8] = (u64)v47;
+    facts->uniforms[9] = (u64)v48;
+    facts->uniforms[10] = (u64)v50;
+    facts->uniforms[11] = (u64)v51;
+    facts->uniforms[12] = (u64)v53;
+    facts->uniforms[13] = (u64)v54;
+    facts->uniforms[14] = (u64)v56;
+    facts->uniforms[15] = (u64)v57;
+    facts->uniforms[16] = (u64)v58;
+    facts->uniforms[17] = (u64)v106;
+    facts->uniforms[18] = (u64)v120;
+    facts->uniforms[19] = (u64)v122;
+    facts->uniforms[20] = (u64)v123;
+    facts->uniforms[21] = (u64)v124;
+    facts->uniforms[22] = (u64)v125;
+    facts->uniforms[23] = (u64)v126;
+    facts->uniforms[24] = (u64)v127;
+    facts->uniforms[25] = (u64)v128;
+    facts->uniforms[26] = (u64)v129;
+    facts->uniforms[27] = (u64)v130;
+    facts->uniforms[28] = (u64)v131;
     return NULL;
 }
 static const okl_code okl__attention_grad_f64__10_code = {
-    0xad60192f7b81704au, "okl__attention_grad_f64__10", okl__attention_grad_f64__10_text,
+    0xe95fa9013fcdd7a0u, "okl__attention_grad_f64__10", okl__attention_grad_f64__10_text,
     .prepare = okl__attention_grad_f64__10_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
-    .dtype_count = 10,
+    .dtype_count = 9,
     .index_count = 2,
     .uniform_count = 29,
     .subscripted = 0xc,
@@ -12471,8 +12897,8 @@ static const okl_code okl__attention_grad_f64__10_code = {
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_PRODUCT,
-         .walked = 0x3f3,
-         .map = {OKL_CLONES(okl__attention_grad_f64__10_map), 0x3f3, 29},
+         .walked = 0x1f3,
+         .map = {OKL_CLONES(okl__attention_grad_f64__10_map), 0x1f3, 28},
          .product = {2, 3, OKL_F64},
          .window = &(const okl_window){19, 4, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 0, 0, 0},
@@ -13014,87 +13440,90 @@ static const char *okl__attention_grad_f64__12_prepare(okl_facts *facts) {
     const i64 v29 = i64_add((i64)1, v7);
     const i64 v30 = i64_max(v29, v29);
     const i64 v31 = v1 ? v30 : v5;
-    const i64 v32 = i64_div(v20, (i64)2);
-    const i32 v33 = v31 < v32;
-    const i64 v34 = v33 ? (i64)1024 : v6;
-    const i64 v35 = i64_div(v13, v28);
-    const i64 v36 = i64_min(v35, v34);
-    const i64 v37 = i64_max(v36, (i64)1);
-    const i32 v38 = v6 > (i64)0;
-    const i64 v39 = i64_sub(v6, (i64)1);
-    const i64 v40 = i64_div(v39, v37);
-    const i64 v41 = i64_add(v40, (i64)1);
-    const i64 v42 = v38 ? v41 : (i64)0;
-    const i64 v43 = i64_div(v39, v42);
+    const i64 v32 = i64_div(v20, (i64)4);
+    const i64 v33 = i64_max(v32, (i64)256);
+    const i64 v34 = i64_min(v33, (i64)1024);
+    const i64 v35 = i64_div(v20, (i64)2);
+    const i32 v36 = v31 < v35;
+    const i64 v37 = v36 ? v34 : v6;
+    const i64 v38 = i64_div(v13, v28);
+    const i64 v39 = i64_min(v38, v37);
+    const i64 v40 = i64_max(v39, (i64)1);
+    const i32 v41 = v6 > (i64)0;
+    const i64 v42 = i64_sub(v6, (i64)1);
+    const i64 v43 = i64_div(v42, v40);
     const i64 v44 = i64_add(v43, (i64)1);
-    const i64 v45 = v38 ? v44 : (i64)0;
-    const i64 v46 = i64_rem(v12, v42);
-    const i64 v47 = i64_div(v12, v42);
-    const i32 v48 = v46 == (i64)0;
-    const i64 v49 = i64_mul(v28, v45);
-    const i64 v50 = i64_max(v18, (i64)0);
-    const i64 v51 = i64_div(v13, v49);
-    const i64 v52 = i64_min(v51, v51);
-    const i64 v53 = i64_max(v52, (i64)1);
-    const i32 v54 = v50 > (i64)0;
-    const i64 v55 = i64_sub(v50, (i64)1);
-    const i64 v56 = i64_div(v55, v53);
-    const i64 v57 = i64_add(v56, (i64)1);
-    const i64 v58 = v54 ? v57 : (i64)0;
-    const i64 v59 = i64_rem(v47, v58);
-    const i32 v60 = v59 == (i64)0;
-    const i32 v61 = v48 & v60;
-    const i64 v62 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v63 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v64 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v65 = okl__stride(facts->placed[1], (i64)1);
-    const i32 v66 = 1 & 1;
-    const i64 v67 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v68 = okl__stride(facts->placed[1], (i64)2);
-    const i32 v69 = v66 & 1;
-    const i64 v70 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v71 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v45 = v41 ? v44 : (i64)0;
+    const i64 v46 = i64_div(v42, v45);
+    const i64 v47 = i64_add(v46, (i64)1);
+    const i64 v48 = v41 ? v47 : (i64)0;
+    const i64 v49 = i64_rem(v12, v45);
+    const i64 v50 = i64_div(v12, v45);
+    const i32 v51 = v49 == (i64)0;
+    const i64 v52 = i64_mul(v28, v48);
+    const i64 v53 = i64_max(v18, (i64)0);
+    const i64 v54 = i64_div(v13, v52);
+    const i64 v55 = i64_min(v54, v54);
+    const i64 v56 = i64_max(v55, (i64)1);
+    const i32 v57 = v53 > (i64)0;
+    const i64 v58 = i64_sub(v53, (i64)1);
+    const i64 v59 = i64_div(v58, v56);
+    const i64 v60 = i64_add(v59, (i64)1);
+    const i64 v61 = v57 ? v60 : (i64)0;
+    const i64 v62 = i64_rem(v50, v61);
+    const i32 v63 = v62 == (i64)0;
+    const i32 v64 = v51 & v63;
+    const i64 v65 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v66 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v67 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v68 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v69 = 1 & 1;
+    const i64 v70 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v71 = okl__stride(facts->placed[1], (i64)2);
     const i32 v72 = v69 & 1;
-    const i64 v73 = okl__shape(facts->placed[1], (i64)4);
-    const i64 v74 = okl__stride(facts->placed[1], (i64)4);
+    const i64 v73 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v74 = okl__stride(facts->placed[1], (i64)3);
     const i32 v75 = v72 & 1;
-    const i64 v76 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v77 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v78 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v79 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v80 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v81 = okl__stride(facts->placed[2], (i64)2);
-    const i64 v82 = okl__shape(facts->placed[2], (i64)3);
-    const i64 v83 = okl__stride(facts->placed[2], (i64)3);
-    const i64 v84 = okl__shape(facts->placed[2], (i64)4);
-    const i64 v85 = okl__stride(facts->placed[2], (i64)4);
+    const i64 v76 = okl__shape(facts->placed[1], (i64)4);
+    const i64 v77 = okl__stride(facts->placed[1], (i64)4);
+    const i32 v78 = v75 & 1;
+    const i64 v79 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v80 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v81 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v82 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v83 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v84 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v85 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v86 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v87 = okl__shape(facts->placed[2], (i64)4);
+    const i64 v88 = okl__stride(facts->placed[2], (i64)4);
     facts->uniforms[0] = f64_bits(v0);
-    facts->uniforms[1] = (u64)v61;
-    facts->uniforms[2] = (u64)v62;
-    facts->uniforms[3] = (u64)v63;
-    facts->uniforms[4] = (u64)v64;
-    facts->uniforms[5] = (u64)v65;
-    facts->uniforms[6] = (u64)v67;
-    facts->uniforms[7] = (u64)v68;
-    facts->uniforms[8] = (u64)v70;
-    facts->uniforms[9] = (u64)v71;
-    facts->uniforms[10] = (u64)v73;
-    facts->uniforms[11] = (u64)v74;
-    facts->uniforms[12] = (u64)v75;
-    facts->uniforms[13] = (u64)v76;
-    facts->uniforms[14] = (u64)v77;
-    facts->uniforms[15] = (u64)v78;
-    facts->uniforms[16] = (u64)v79;
-    facts->uniforms[17] = (u64)v80;
-    facts->uniforms[18] = (u64)v81;
-    facts->uniforms[19] = (u64)v82;
-    facts->uniforms[20] = (u64)v83;
-    facts->uniforms[21] = (u64)v84;
-    facts->uniforms[22] = (u64)v85;
+    facts->uniforms[1] = (u64)v64;
+    facts->uniforms[2] = (u64)v65;
+    facts->uniforms[3] = (u64)v66;
+    facts->uniforms[4] = (u64)v67;
+    facts->uniforms[5] = (u64)v68;
+    facts->uniforms[6] = (u64)v70;
+    facts->uniforms[7] = (u64)v71;
+    facts->uniforms[8] = (u64)v73;
+    facts->uniforms[9] = (u64)v74;
+    facts->uniforms[10] = (u64)v76;
+    facts->uniforms[11] = (u64)v77;
+    facts->uniforms[12] = (u64)v78;
+    facts->uniforms[13] = (u64)v79;
+    facts->uniforms[14] = (u64)v80;
+    facts->uniforms[15] = (u64)v81;
+    facts->uniforms[16] = (u64)v82;
+    facts->uniforms[17] = (u64)v83;
+    facts->uniforms[18] = (u64)v84;
+    facts->uniforms[19] = (u64)v85;
+    facts->uniforms[20] = (u64)v86;
+    facts->uniforms[21] = (u64)v87;
+    facts->uniforms[22] = (u64)v88;
     return NULL;
 }
 static const okl_code okl__attention_grad_f64__12_code = {
-    0x55a1ae64be68958eu, "okl__attention_grad_f64__12", okl__attention_grad_f64__12_text,
+    0x31960539208b28e4u, "okl__attention_grad_f64__12", okl__attention_grad_f64__12_text,
     .prepare = okl__attention_grad_f64__12_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 6,
@@ -13362,86 +13791,89 @@ static const char *okl__attention_grad_f64__13_prepare(okl_facts *facts) {
     const i64 v28 = i64_add((i64)1, v6);
     const i64 v29 = i64_max(v28, v28);
     const i64 v30 = v0 ? v29 : v4;
-    const i64 v31 = i64_div(v19, (i64)2);
-    const i32 v32 = v30 < v31;
-    const i64 v33 = v32 ? (i64)1024 : v5;
-    const i64 v34 = i64_div(v12, v27);
-    const i64 v35 = i64_min(v34, v33);
-    const i64 v36 = i64_max(v35, (i64)1);
-    const i32 v37 = v5 > (i64)0;
-    const i64 v38 = i64_sub(v5, (i64)1);
-    const i64 v39 = i64_div(v38, v36);
-    const i64 v40 = i64_add(v39, (i64)1);
-    const i64 v41 = v37 ? v40 : (i64)0;
-    const i64 v42 = i64_div(v38, v41);
+    const i64 v31 = i64_div(v19, (i64)4);
+    const i64 v32 = i64_max(v31, (i64)256);
+    const i64 v33 = i64_min(v32, (i64)1024);
+    const i64 v34 = i64_div(v19, (i64)2);
+    const i32 v35 = v30 < v34;
+    const i64 v36 = v35 ? v33 : v5;
+    const i64 v37 = i64_div(v12, v27);
+    const i64 v38 = i64_min(v37, v36);
+    const i64 v39 = i64_max(v38, (i64)1);
+    const i32 v40 = v5 > (i64)0;
+    const i64 v41 = i64_sub(v5, (i64)1);
+    const i64 v42 = i64_div(v41, v39);
     const i64 v43 = i64_add(v42, (i64)1);
-    const i64 v44 = v37 ? v43 : (i64)0;
-    const i64 v45 = i64_rem(v11, v41);
-    const i64 v46 = i64_div(v11, v41);
-    const i32 v47 = v45 == (i64)0;
-    const i64 v48 = i64_mul(v27, v44);
-    const i64 v49 = i64_max(v17, (i64)0);
-    const i64 v50 = i64_div(v12, v48);
-    const i64 v51 = i64_min(v50, v50);
-    const i64 v52 = i64_max(v51, (i64)1);
-    const i32 v53 = v49 > (i64)0;
-    const i64 v54 = i64_sub(v49, (i64)1);
-    const i64 v55 = i64_div(v54, v52);
-    const i64 v56 = i64_add(v55, (i64)1);
-    const i64 v57 = v53 ? v56 : (i64)0;
-    const i64 v58 = i64_rem(v46, v57);
-    const i32 v59 = v58 == (i64)0;
-    const i32 v60 = v47 & v59;
-    const i64 v61 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v62 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v63 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v64 = okl__stride(facts->placed[1], (i64)1);
-    const i32 v65 = 1 & 1;
-    const i64 v66 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v67 = okl__stride(facts->placed[1], (i64)2);
-    const i32 v68 = v65 & 1;
-    const i64 v69 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v70 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v44 = v40 ? v43 : (i64)0;
+    const i64 v45 = i64_div(v41, v44);
+    const i64 v46 = i64_add(v45, (i64)1);
+    const i64 v47 = v40 ? v46 : (i64)0;
+    const i64 v48 = i64_rem(v11, v44);
+    const i64 v49 = i64_div(v11, v44);
+    const i32 v50 = v48 == (i64)0;
+    const i64 v51 = i64_mul(v27, v47);
+    const i64 v52 = i64_max(v17, (i64)0);
+    const i64 v53 = i64_div(v12, v51);
+    const i64 v54 = i64_min(v53, v53);
+    const i64 v55 = i64_max(v54, (i64)1);
+    const i32 v56 = v52 > (i64)0;
+    const i64 v57 = i64_sub(v52, (i64)1);
+    const i64 v58 = i64_div(v57, v55);
+    const i64 v59 = i64_add(v58, (i64)1);
+    const i64 v60 = v56 ? v59 : (i64)0;
+    const i64 v61 = i64_rem(v49, v60);
+    const i32 v62 = v61 == (i64)0;
+    const i32 v63 = v50 & v62;
+    const i64 v64 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v65 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v66 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v67 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v68 = 1 & 1;
+    const i64 v69 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v70 = okl__stride(facts->placed[1], (i64)2);
     const i32 v71 = v68 & 1;
-    const i64 v72 = okl__shape(facts->placed[1], (i64)4);
-    const i64 v73 = okl__stride(facts->placed[1], (i64)4);
+    const i64 v72 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v73 = okl__stride(facts->placed[1], (i64)3);
     const i32 v74 = v71 & 1;
-    const i64 v75 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v76 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v77 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v78 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v79 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v80 = okl__stride(facts->placed[2], (i64)2);
-    const i64 v81 = okl__shape(facts->placed[2], (i64)3);
-    const i64 v82 = okl__stride(facts->placed[2], (i64)3);
-    const i64 v83 = okl__shape(facts->placed[2], (i64)4);
-    const i64 v84 = okl__stride(facts->placed[2], (i64)4);
-    facts->uniforms[0] = (u64)v60;
-    facts->uniforms[1] = (u64)v61;
-    facts->uniforms[2] = (u64)v62;
-    facts->uniforms[3] = (u64)v63;
-    facts->uniforms[4] = (u64)v64;
-    facts->uniforms[5] = (u64)v66;
-    facts->uniforms[6] = (u64)v67;
-    facts->uniforms[7] = (u64)v69;
-    facts->uniforms[8] = (u64)v70;
-    facts->uniforms[9] = (u64)v72;
-    facts->uniforms[10] = (u64)v73;
-    facts->uniforms[11] = (u64)v74;
-    facts->uniforms[12] = (u64)v75;
-    facts->uniforms[13] = (u64)v76;
-    facts->uniforms[14] = (u64)v77;
-    facts->uniforms[15] = (u64)v78;
-    facts->uniforms[16] = (u64)v79;
-    facts->uniforms[17] = (u64)v80;
-    facts->uniforms[18] = (u64)v81;
-    facts->uniforms[19] = (u64)v82;
-    facts->uniforms[20] = (u64)v83;
-    facts->uniforms[21] = (u64)v84;
+    const i64 v75 = okl__shape(facts->placed[1], (i64)4);
+    const i64 v76 = okl__stride(facts->placed[1], (i64)4);
+    const i32 v77 = v74 & 1;
+    const i64 v78 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v79 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v80 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v81 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v82 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v83 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v84 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v85 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v86 = okl__shape(facts->placed[2], (i64)4);
+    const i64 v87 = okl__stride(facts->placed[2], (i64)4);
+    facts->uniforms[0] = (u64)v63;
+    facts->uniforms[1] = (u64)v64;
+    facts->uniforms[2] = (u64)v65;
+    facts->uniforms[3] = (u64)v66;
+    facts->uniforms[4] = (u64)v67;
+    facts->uniforms[5] = (u64)v69;
+    facts->uniforms[6] = (u64)v70;
+    facts->uniforms[7] = (u64)v72;
+    facts->uniforms[8] = (u64)v73;
+    facts->uniforms[9] = (u64)v75;
+    facts->uniforms[10] = (u64)v76;
+    facts->uniforms[11] = (u64)v77;
+    facts->uniforms[12] = (u64)v78;
+    facts->uniforms[13] = (u64)v79;
+    facts->uniforms[14] = (u64)v80;
+    facts->uniforms[15] = (u64)v81;
+    facts->uniforms[16] = (u64)v82;
+    facts->uniforms[17] = (u64)v83;
+    facts->uniforms[18] = (u64)v84;
+    facts->uniforms[19] = (u64)v85;
+    facts->uniforms[20] = (u64)v86;
+    facts->uniforms[21] = (u64)v87;
     return NULL;
 }
 static const okl_code okl__attention_grad_f64__13_code = {
-    0x89b300e9bdabc53au, "okl__attention_grad_f64__13", okl__attention_grad_f64__13_text,
+    0x57ee2133f3c92547u, "okl__attention_grad_f64__13", okl__attention_grad_f64__13_text,
     .prepare = okl__attention_grad_f64__13_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 6,
@@ -13559,103 +13991,106 @@ static const char *okl__attention_grad_f64__14_prepare(okl_facts *facts) {
     const i64 v32 = i64_add((i64)1, v6);
     const i64 v33 = i64_max(v32, v32);
     const i64 v34 = v0 ? v33 : v4;
-    const i64 v35 = i64_div(v23, (i64)2);
-    const i32 v36 = v34 < v35;
-    const i64 v37 = v36 ? (i64)1024 : v5;
-    const i64 v38 = i64_div(v13, v31);
-    const i64 v39 = i64_min(v38, v37);
-    const i64 v40 = i64_max(v39, (i64)1);
-    const i32 v41 = v5 > (i64)0;
-    const i64 v42 = i64_sub(v5, (i64)1);
-    const i64 v43 = i64_div(v42, v40);
-    const i64 v44 = i64_add(v43, (i64)1);
-    const i64 v45 = v41 ? v44 : (i64)0;
-    const i64 v46 = i64_div(v42, v45);
+    const i64 v35 = i64_div(v23, (i64)4);
+    const i64 v36 = i64_max(v35, (i64)256);
+    const i64 v37 = i64_min(v36, (i64)1024);
+    const i64 v38 = i64_div(v23, (i64)2);
+    const i32 v39 = v34 < v38;
+    const i64 v40 = v39 ? v37 : v5;
+    const i64 v41 = i64_div(v13, v31);
+    const i64 v42 = i64_min(v41, v40);
+    const i64 v43 = i64_max(v42, (i64)1);
+    const i32 v44 = v5 > (i64)0;
+    const i64 v45 = i64_sub(v5, (i64)1);
+    const i64 v46 = i64_div(v45, v43);
     const i64 v47 = i64_add(v46, (i64)1);
-    const i64 v48 = v41 ? v47 : (i64)0;
-    const i64 v49 = i64_rem(v12, v45);
-    const i64 v50 = i64_div(v12, v45);
-    const i64 v51 = i64_sub(v45, (i64)1);
-    const i64 v52 = i64_sub(v51, v49);
-    const i64 v53 = i64_mul(v52, v48);
-    const i64 v54 = i64_mul(v31, v48);
-    const i64 v55 = i64_max(v18, (i64)0);
-    const i64 v56 = i64_div(v13, v54);
-    const i64 v57 = i64_min(v56, v56);
-    const i64 v58 = i64_max(v57, (i64)1);
-    const i32 v59 = v55 > (i64)0;
-    const i64 v60 = i64_sub(v55, (i64)1);
-    const i64 v61 = i64_div(v60, v58);
-    const i64 v62 = i64_add(v61, (i64)1);
-    const i64 v63 = v59 ? v62 : (i64)0;
-    const i64 v64 = i64_div(v60, v63);
+    const i64 v48 = v44 ? v47 : (i64)0;
+    const i64 v49 = i64_div(v45, v48);
+    const i64 v50 = i64_add(v49, (i64)1);
+    const i64 v51 = v44 ? v50 : (i64)0;
+    const i64 v52 = i64_rem(v12, v48);
+    const i64 v53 = i64_div(v12, v48);
+    const i64 v54 = i64_sub(v48, (i64)1);
+    const i64 v55 = i64_sub(v54, v52);
+    const i64 v56 = i64_mul(v55, v51);
+    const i64 v57 = i64_mul(v31, v51);
+    const i64 v58 = i64_max(v18, (i64)0);
+    const i64 v59 = i64_div(v13, v57);
+    const i64 v60 = i64_min(v59, v59);
+    const i64 v61 = i64_max(v60, (i64)1);
+    const i32 v62 = v58 > (i64)0;
+    const i64 v63 = i64_sub(v58, (i64)1);
+    const i64 v64 = i64_div(v63, v61);
     const i64 v65 = i64_add(v64, (i64)1);
-    const i64 v66 = v59 ? v65 : (i64)0;
-    const i64 v67 = i64_rem(v50, v63);
-    const i64 v68 = i64_div(v50, v63);
-    const i64 v69 = i64_mul(v67, v66);
-    const i64 v70 = i64_mul(v54, v66);
-    const i64 v71 = i64_mul((i64)2, v23);
-    const i64 v72 = i64_mul(v71, v24);
-    const i64 v73 = i64_mul(v72, (i64)8);
-    const i64 v74 = i64_add(v70, v73);
-    const i64 v75 = i64_max(v74, (i64)1);
-    const i64 v76 = i64_max(v21, (i64)0);
-    const i64 v77 = i64_div(v13, v75);
-    const i64 v78 = i64_min(v77, v77);
-    const i64 v79 = i64_max(v78, (i64)1);
-    const i32 v80 = v76 > (i64)0;
-    const i64 v81 = i64_sub(v76, (i64)1);
-    const i64 v82 = i64_div(v81, v79);
-    const i64 v83 = i64_add(v82, (i64)1);
-    const i64 v84 = v80 ? v83 : (i64)0;
-    const i64 v85 = i64_div(v81, v84);
+    const i64 v66 = v62 ? v65 : (i64)0;
+    const i64 v67 = i64_div(v63, v66);
+    const i64 v68 = i64_add(v67, (i64)1);
+    const i64 v69 = v62 ? v68 : (i64)0;
+    const i64 v70 = i64_rem(v53, v66);
+    const i64 v71 = i64_div(v53, v66);
+    const i64 v72 = i64_mul(v70, v69);
+    const i64 v73 = i64_mul(v57, v69);
+    const i64 v74 = i64_mul((i64)2, v23);
+    const i64 v75 = i64_mul(v74, v24);
+    const i64 v76 = i64_mul(v75, (i64)8);
+    const i64 v77 = i64_add(v73, v76);
+    const i64 v78 = i64_max(v77, (i64)1);
+    const i64 v79 = i64_max(v21, (i64)0);
+    const i64 v80 = i64_div(v13, v78);
+    const i64 v81 = i64_min(v80, v80);
+    const i64 v82 = i64_max(v81, (i64)1);
+    const i32 v83 = v79 > (i64)0;
+    const i64 v84 = i64_sub(v79, (i64)1);
+    const i64 v85 = i64_div(v84, v82);
     const i64 v86 = i64_add(v85, (i64)1);
-    const i64 v87 = v80 ? v86 : (i64)0;
-    const i64 v88 = i64_rem(v68, v84);
-    const i64 v89 = i64_div(v68, v84);
-    const i64 v90 = i64_mul(v88, v87);
-    const i64 v91 = i64_mul(v75, v87);
-    const i64 v92 = i64_div(v13, v91);
-    const i64 v93 = i64_min(v92, v92);
-    const i64 v94 = i64_max(v93, (i64)1);
-    const i32 v95 = v10 > (i64)0;
-    const i64 v96 = i64_sub(v10, (i64)1);
-    const i64 v97 = i64_div(v96, v94);
-    const i64 v98 = i64_add(v97, (i64)1);
-    const i64 v99 = v95 ? v98 : (i64)0;
-    const i64 v100 = i64_div(v96, v99);
+    const i64 v87 = v83 ? v86 : (i64)0;
+    const i64 v88 = i64_div(v84, v87);
+    const i64 v89 = i64_add(v88, (i64)1);
+    const i64 v90 = v83 ? v89 : (i64)0;
+    const i64 v91 = i64_rem(v71, v87);
+    const i64 v92 = i64_div(v71, v87);
+    const i64 v93 = i64_mul(v91, v90);
+    const i64 v94 = i64_mul(v78, v90);
+    const i64 v95 = i64_div(v13, v94);
+    const i64 v96 = i64_min(v95, v95);
+    const i64 v97 = i64_max(v96, (i64)1);
+    const i32 v98 = v10 > (i64)0;
+    const i64 v99 = i64_sub(v10, (i64)1);
+    const i64 v100 = i64_div(v99, v97);
     const i64 v101 = i64_add(v100, (i64)1);
-    const i64 v102 = v95 ? v101 : (i64)0;
-    const i64 v103 = i64_rem(v89, v99);
-    const i64 v104 = i64_mul(v103, v102);
-    const i64 v105 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v106 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v107 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v108 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v109 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v110 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v111 = OKL_ALONG_ROW;
+    const i64 v102 = v98 ? v101 : (i64)0;
+    const i64 v103 = i64_div(v99, v102);
+    const i64 v104 = i64_add(v103, (i64)1);
+    const i64 v105 = v98 ? v104 : (i64)0;
+    const i64 v106 = i64_rem(v92, v102);
+    const i64 v107 = i64_mul(v106, v105);
+    const i64 v108 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v109 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v110 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v111 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v112 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v113 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v114 = OKL_ALONG_ROW;
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
-    facts->axes[4] = v111;
+    facts->axes[4] = v114;
     facts->uniforms[0] = (u64)v18;
-    facts->uniforms[1] = (u64)v53;
-    facts->uniforms[2] = (u64)v69;
-    facts->uniforms[3] = (u64)v90;
-    facts->uniforms[4] = (u64)v104;
-    facts->uniforms[5] = (u64)v105;
-    facts->uniforms[6] = (u64)v106;
-    facts->uniforms[7] = (u64)v107;
-    facts->uniforms[8] = (u64)v108;
-    facts->uniforms[9] = (u64)v109;
-    facts->uniforms[10] = (u64)v110;
+    facts->uniforms[1] = (u64)v56;
+    facts->uniforms[2] = (u64)v72;
+    facts->uniforms[3] = (u64)v93;
+    facts->uniforms[4] = (u64)v107;
+    facts->uniforms[5] = (u64)v108;
+    facts->uniforms[6] = (u64)v109;
+    facts->uniforms[7] = (u64)v110;
+    facts->uniforms[8] = (u64)v111;
+    facts->uniforms[9] = (u64)v112;
+    facts->uniforms[10] = (u64)v113;
     return NULL;
 }
 static const okl_code okl__attention_grad_f64__14_code = {
-    0x5876a8289bde5705u, "okl__attention_grad_f64__14", okl__attention_grad_f64__14_text,
+    0x2c74dd91425e7eabu, "okl__attention_grad_f64__14", okl__attention_grad_f64__14_text,
     .prepare = okl__attention_grad_f64__14_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
@@ -13743,91 +14178,94 @@ static const char *okl__attention_grad_f64__15_prepare(okl_facts *facts) {
     const i64 v32 = i64_add((i64)1, v6);
     const i64 v33 = i64_max(v32, v32);
     const i64 v34 = v0 ? v33 : v4;
-    const i64 v35 = i64_div(v23, (i64)2);
-    const i32 v36 = v34 < v35;
-    const i64 v37 = v36 ? (i64)1024 : v5;
-    const i64 v38 = i64_div(v13, v31);
-    const i64 v39 = i64_min(v38, v37);
-    const i64 v40 = i64_max(v39, (i64)1);
-    const i32 v41 = v5 > (i64)0;
-    const i64 v42 = i64_sub(v5, (i64)1);
-    const i64 v43 = i64_div(v42, v40);
-    const i64 v44 = i64_add(v43, (i64)1);
-    const i64 v45 = v41 ? v44 : (i64)0;
-    const i64 v46 = i64_div(v42, v45);
+    const i64 v35 = i64_div(v23, (i64)4);
+    const i64 v36 = i64_max(v35, (i64)256);
+    const i64 v37 = i64_min(v36, (i64)1024);
+    const i64 v38 = i64_div(v23, (i64)2);
+    const i32 v39 = v34 < v38;
+    const i64 v40 = v39 ? v37 : v5;
+    const i64 v41 = i64_div(v13, v31);
+    const i64 v42 = i64_min(v41, v40);
+    const i64 v43 = i64_max(v42, (i64)1);
+    const i32 v44 = v5 > (i64)0;
+    const i64 v45 = i64_sub(v5, (i64)1);
+    const i64 v46 = i64_div(v45, v43);
     const i64 v47 = i64_add(v46, (i64)1);
-    const i64 v48 = v41 ? v47 : (i64)0;
-    const i64 v49 = i64_div(v12, v45);
-    const i64 v50 = i64_mul(v31, v48);
-    const i64 v51 = i64_max(v18, (i64)0);
-    const i64 v52 = i64_div(v13, v50);
-    const i64 v53 = i64_min(v52, v52);
-    const i64 v54 = i64_max(v53, (i64)1);
-    const i32 v55 = v51 > (i64)0;
-    const i64 v56 = i64_sub(v51, (i64)1);
-    const i64 v57 = i64_div(v56, v54);
-    const i64 v58 = i64_add(v57, (i64)1);
-    const i64 v59 = v55 ? v58 : (i64)0;
-    const i64 v60 = i64_div(v56, v59);
+    const i64 v48 = v44 ? v47 : (i64)0;
+    const i64 v49 = i64_div(v45, v48);
+    const i64 v50 = i64_add(v49, (i64)1);
+    const i64 v51 = v44 ? v50 : (i64)0;
+    const i64 v52 = i64_div(v12, v48);
+    const i64 v53 = i64_mul(v31, v51);
+    const i64 v54 = i64_max(v18, (i64)0);
+    const i64 v55 = i64_div(v13, v53);
+    const i64 v56 = i64_min(v55, v55);
+    const i64 v57 = i64_max(v56, (i64)1);
+    const i32 v58 = v54 > (i64)0;
+    const i64 v59 = i64_sub(v54, (i64)1);
+    const i64 v60 = i64_div(v59, v57);
     const i64 v61 = i64_add(v60, (i64)1);
-    const i64 v62 = v55 ? v61 : (i64)0;
-    const i64 v63 = i64_div(v49, v59);
-    const i64 v64 = i64_mul(v50, v62);
-    const i64 v65 = i64_mul((i64)2, v23);
-    const i64 v66 = i64_mul(v65, v24);
-    const i64 v67 = i64_mul(v66, (i64)8);
-    const i64 v68 = i64_add(v64, v67);
-    const i64 v69 = i64_max(v68, (i64)1);
-    const i64 v70 = i64_max(v21, (i64)0);
-    const i64 v71 = i64_div(v13, v69);
-    const i64 v72 = i64_min(v71, v71);
-    const i64 v73 = i64_max(v72, (i64)1);
-    const i32 v74 = v70 > (i64)0;
-    const i64 v75 = i64_sub(v70, (i64)1);
-    const i64 v76 = i64_div(v75, v73);
-    const i64 v77 = i64_add(v76, (i64)1);
-    const i64 v78 = v74 ? v77 : (i64)0;
-    const i64 v79 = i64_div(v75, v78);
+    const i64 v62 = v58 ? v61 : (i64)0;
+    const i64 v63 = i64_div(v59, v62);
+    const i64 v64 = i64_add(v63, (i64)1);
+    const i64 v65 = v58 ? v64 : (i64)0;
+    const i64 v66 = i64_div(v52, v62);
+    const i64 v67 = i64_mul(v53, v65);
+    const i64 v68 = i64_mul((i64)2, v23);
+    const i64 v69 = i64_mul(v68, v24);
+    const i64 v70 = i64_mul(v69, (i64)8);
+    const i64 v71 = i64_add(v67, v70);
+    const i64 v72 = i64_max(v71, (i64)1);
+    const i64 v73 = i64_max(v21, (i64)0);
+    const i64 v74 = i64_div(v13, v72);
+    const i64 v75 = i64_min(v74, v74);
+    const i64 v76 = i64_max(v75, (i64)1);
+    const i32 v77 = v73 > (i64)0;
+    const i64 v78 = i64_sub(v73, (i64)1);
+    const i64 v79 = i64_div(v78, v76);
     const i64 v80 = i64_add(v79, (i64)1);
-    const i64 v81 = v74 ? v80 : (i64)0;
-    const i64 v82 = i64_rem(v63, v78);
-    const i64 v83 = i64_div(v63, v78);
-    const i64 v84 = i64_mul(v82, v81);
-    const i64 v85 = i64_mul(v69, v81);
-    const i64 v86 = i64_div(v13, v85);
-    const i64 v87 = i64_min(v86, v86);
-    const i64 v88 = i64_max(v87, (i64)1);
-    const i32 v89 = v10 > (i64)0;
-    const i64 v90 = i64_sub(v10, (i64)1);
-    const i64 v91 = i64_div(v90, v88);
-    const i64 v92 = i64_add(v91, (i64)1);
-    const i64 v93 = v89 ? v92 : (i64)0;
-    const i64 v94 = i64_div(v90, v93);
+    const i64 v81 = v77 ? v80 : (i64)0;
+    const i64 v82 = i64_div(v78, v81);
+    const i64 v83 = i64_add(v82, (i64)1);
+    const i64 v84 = v77 ? v83 : (i64)0;
+    const i64 v85 = i64_rem(v66, v81);
+    const i64 v86 = i64_div(v66, v81);
+    const i64 v87 = i64_mul(v85, v84);
+    const i64 v88 = i64_mul(v72, v84);
+    const i64 v89 = i64_div(v13, v88);
+    const i64 v90 = i64_min(v89, v89);
+    const i64 v91 = i64_max(v90, (i64)1);
+    const i32 v92 = v10 > (i64)0;
+    const i64 v93 = i64_sub(v10, (i64)1);
+    const i64 v94 = i64_div(v93, v91);
     const i64 v95 = i64_add(v94, (i64)1);
-    const i64 v96 = v89 ? v95 : (i64)0;
-    const i64 v97 = i64_rem(v83, v93);
-    const i64 v98 = i64_mul(v97, v96);
-    const i64 v99 = i64_max(v3, (i64)-1);
-    const i64 v100 = i64_min(v99, (i64)1);
-    const i64 v101 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v102 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v103 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v104 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v105 = OKL_ALONG_ROW;
+    const i64 v96 = v92 ? v95 : (i64)0;
+    const i64 v97 = i64_div(v93, v96);
+    const i64 v98 = i64_add(v97, (i64)1);
+    const i64 v99 = v92 ? v98 : (i64)0;
+    const i64 v100 = i64_rem(v86, v96);
+    const i64 v101 = i64_mul(v100, v99);
+    const i64 v102 = i64_max(v3, (i64)-1);
+    const i64 v103 = i64_min(v102, (i64)1);
+    const i64 v104 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v105 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v106 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v107 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v108 = OKL_ALONG_ROW;
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
-    facts->axes[2] = v105;
-    facts->uniforms[0] = (u64)v84;
-    facts->uniforms[1] = (u64)v98;
-    facts->uniforms[2] = (u64)v100;
-    facts->uniforms[3] = (u64)v101;
-    facts->uniforms[4] = (u64)v102;
-    facts->uniforms[5] = (u64)v103;
-    facts->uniforms[6] = (u64)v104;
+    facts->axes[2] = v108;
+    facts->uniforms[0] = (u64)v87;
+    facts->uniforms[1] = (u64)v101;
+    facts->uniforms[2] = (u64)v103;
+    facts->uniforms[3] = (u64)v104;
+    facts->uniforms[4] = (u64)v105;
+    facts->uniforms[5] = (u64)v106;
+    facts->uniforms[6] = (u64)v107;
     return NULL;
 }
 static const okl_code okl__attention_grad_f64__15_code = {
-    0x9f5e29b5ba6c37a3u, "okl__attention_grad_f64__15", okl__attention_grad_f64__15_text,
+    0xa2472d35062b4f69u, "okl__attention_grad_f64__15", okl__attention_grad_f64__15_text,
     .prepare = okl__attention_grad_f64__15_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
@@ -13889,129 +14327,132 @@ static void okl__attention_grad_f64_measure(const okl_facts *facts, okl_measures
     const i64 v24 = i64_add((i64)1, v11);
     const i64 v25 = i64_max(v24, v24);
     const i64 v26 = v10 ? v25 : v2;
-    const i64 v27 = i64_div(v15, (i64)2);
-    const i32 v28 = v26 < v27;
-    const i64 v29 = v28 ? (i64)1024 : v8;
-    const i64 v30 = i64_div(v13, v23);
-    const i64 v31 = i64_min(v30, v29);
-    const i64 v32 = i64_max(v31, (i64)1);
-    const i32 v33 = v8 > (i64)0;
-    const i64 v34 = i64_sub(v8, (i64)1);
-    const i64 v35 = i64_div(v34, v32);
-    const i64 v36 = i64_add(v35, (i64)1);
-    const i64 v37 = v33 ? v36 : (i64)0;
-    const i64 v38 = i64_div(v34, v37);
+    const i64 v27 = i64_div(v15, (i64)4);
+    const i64 v28 = i64_max(v27, (i64)256);
+    const i64 v29 = i64_min(v28, (i64)1024);
+    const i64 v30 = i64_div(v15, (i64)2);
+    const i32 v31 = v26 < v30;
+    const i64 v32 = v31 ? v29 : v8;
+    const i64 v33 = i64_div(v13, v23);
+    const i64 v34 = i64_min(v33, v32);
+    const i64 v35 = i64_max(v34, (i64)1);
+    const i32 v36 = v8 > (i64)0;
+    const i64 v37 = i64_sub(v8, (i64)1);
+    const i64 v38 = i64_div(v37, v35);
     const i64 v39 = i64_add(v38, (i64)1);
-    const i64 v40 = v33 ? v39 : (i64)0;
-    const i64 v41 = i64_rem(v12, v37);
-    const i64 v42 = i64_sub(v37, (i64)1);
-    const i64 v43 = i64_sub(v42, v41);
-    const i64 v44 = i64_mul(v43, v40);
-    const i32 v45 = v41 == (i64)0;
-    const i64 v46 = i64_add(v44, v40);
-    const i64 v47 = i64_sub(v46, (i64)1);
-    const i64 v48 = i64_add(v24, v44);
-    const i64 v49 = i64_add(v24, v47);
-    const i64 v50 = i64_max(v48, v49);
-    const i64 v51 = v10 ? v50 : v2;
-    const i64 v52 = i64_min(v51, v15);
-    const i64 v53 = v45 ? v15 : v52;
-    const i64 v54 = i64_min(v53, v6);
-    const i64 v55 = i64_max(v54, (i64)0);
-    const i64 v56 = i64_max(v40, (i64)0);
-    const i64 v57 = i64_div(v0, v1);
-    const i64 v58 = i64_abs(v57);
-    const i32 v59 = v58 > (i64)0;
-    const i32 v60 = v58 < v0;
-    const i32 v61 = v59 & v60;
-    const i64 v62 = v61 ? v58 : v0;
-    const i64 v63 = i64_div(v12, v37);
-    const i64 v64 = i64_mul(v23, v40);
-    const i64 v65 = i64_max(v62, (i64)0);
-    const i64 v66 = i64_div(v13, v64);
-    const i64 v67 = i64_min(v66, v66);
-    const i64 v68 = i64_max(v67, (i64)1);
-    const i32 v69 = v65 > (i64)0;
-    const i64 v70 = i64_sub(v65, (i64)1);
-    const i64 v71 = i64_div(v70, v68);
-    const i64 v72 = i64_add(v71, (i64)1);
-    const i64 v73 = v69 ? v72 : (i64)0;
-    const i64 v74 = i64_div(v70, v73);
+    const i64 v40 = v36 ? v39 : (i64)0;
+    const i64 v41 = i64_div(v37, v40);
+    const i64 v42 = i64_add(v41, (i64)1);
+    const i64 v43 = v36 ? v42 : (i64)0;
+    const i64 v44 = i64_rem(v12, v40);
+    const i64 v45 = i64_sub(v40, (i64)1);
+    const i64 v46 = i64_sub(v45, v44);
+    const i64 v47 = i64_mul(v46, v43);
+    const i32 v48 = v44 == (i64)0;
+    const i64 v49 = i64_add(v47, v43);
+    const i64 v50 = i64_sub(v49, (i64)1);
+    const i64 v51 = i64_add(v24, v47);
+    const i64 v52 = i64_add(v24, v50);
+    const i64 v53 = i64_max(v51, v52);
+    const i64 v54 = v10 ? v53 : v2;
+    const i64 v55 = i64_min(v54, v15);
+    const i64 v56 = v48 ? v15 : v55;
+    const i64 v57 = i64_min(v56, v6);
+    const i64 v58 = i64_max(v57, (i64)0);
+    const i64 v59 = i64_max(v43, (i64)0);
+    const i64 v60 = i64_div(v0, v1);
+    const i64 v61 = i64_abs(v60);
+    const i32 v62 = v61 > (i64)0;
+    const i32 v63 = v61 < v0;
+    const i32 v64 = v62 & v63;
+    const i64 v65 = v64 ? v61 : v0;
+    const i64 v66 = i64_div(v12, v40);
+    const i64 v67 = i64_mul(v23, v43);
+    const i64 v68 = i64_max(v65, (i64)0);
+    const i64 v69 = i64_div(v13, v67);
+    const i64 v70 = i64_min(v69, v69);
+    const i64 v71 = i64_max(v70, (i64)1);
+    const i32 v72 = v68 > (i64)0;
+    const i64 v73 = i64_sub(v68, (i64)1);
+    const i64 v74 = i64_div(v73, v71);
     const i64 v75 = i64_add(v74, (i64)1);
-    const i64 v76 = v69 ? v75 : (i64)0;
-    const i64 v77 = i64_rem(v63, v73);
-    const i64 v78 = i64_mul(v77, v76);
-    const i64 v79 = i64_sub(v65, v78);
-    const i64 v80 = i64_min(v76, v79);
-    const i64 v81 = i64_max(v80, (i64)0);
-    const i64 v82 = i64_add(v0, v62);
-    const i64 v83 = i64_sub(v82, (i64)1);
-    const i64 v84 = i64_div(v83, v62);
-    const i64 v85 = i64_div(v63, v73);
-    const i64 v86 = i64_mul(v64, v76);
-    const i64 v87 = i64_mul((i64)2, v15);
-    const i64 v88 = i64_mul(v87, v16);
-    const i64 v89 = i64_mul(v88, (i64)8);
-    const i64 v90 = i64_add(v86, v89);
-    const i64 v91 = i64_max(v90, (i64)1);
-    const i64 v92 = i64_max(v84, (i64)0);
-    const i64 v93 = i64_div(v13, v91);
-    const i64 v94 = i64_min(v93, v93);
-    const i64 v95 = i64_max(v94, (i64)1);
-    const i32 v96 = v92 > (i64)0;
-    const i64 v97 = i64_sub(v92, (i64)1);
-    const i64 v98 = i64_div(v97, v95);
-    const i64 v99 = i64_add(v98, (i64)1);
-    const i64 v100 = v96 ? v99 : (i64)0;
-    const i64 v101 = i64_div(v97, v100);
+    const i64 v76 = v72 ? v75 : (i64)0;
+    const i64 v77 = i64_div(v73, v76);
+    const i64 v78 = i64_add(v77, (i64)1);
+    const i64 v79 = v72 ? v78 : (i64)0;
+    const i64 v80 = i64_rem(v66, v76);
+    const i64 v81 = i64_mul(v80, v79);
+    const i64 v82 = i64_sub(v68, v81);
+    const i64 v83 = i64_min(v79, v82);
+    const i64 v84 = i64_max(v83, (i64)0);
+    const i64 v85 = i64_add(v0, v65);
+    const i64 v86 = i64_sub(v85, (i64)1);
+    const i64 v87 = i64_div(v86, v65);
+    const i64 v88 = i64_div(v66, v76);
+    const i64 v89 = i64_mul(v67, v79);
+    const i64 v90 = i64_mul((i64)2, v15);
+    const i64 v91 = i64_mul(v90, v16);
+    const i64 v92 = i64_mul(v91, (i64)8);
+    const i64 v93 = i64_add(v89, v92);
+    const i64 v94 = i64_max(v93, (i64)1);
+    const i64 v95 = i64_max(v87, (i64)0);
+    const i64 v96 = i64_div(v13, v94);
+    const i64 v97 = i64_min(v96, v96);
+    const i64 v98 = i64_max(v97, (i64)1);
+    const i32 v99 = v95 > (i64)0;
+    const i64 v100 = i64_sub(v95, (i64)1);
+    const i64 v101 = i64_div(v100, v98);
     const i64 v102 = i64_add(v101, (i64)1);
-    const i64 v103 = v96 ? v102 : (i64)0;
-    const i64 v104 = i64_rem(v85, v100);
-    const i64 v105 = i64_mul(v104, v103);
-    const i64 v106 = i64_sub(v92, v105);
-    const i64 v107 = i64_min(v103, v106);
-    const i64 v108 = i64_max(v107, (i64)0);
-    const i64 v109 = i64_div(v85, v100);
-    const i64 v110 = i64_mul(v91, v103);
-    const i64 v111 = i64_div(v13, v110);
-    const i64 v112 = i64_min(v111, v111);
-    const i64 v113 = i64_max(v112, (i64)1);
-    const i32 v114 = v7 > (i64)0;
-    const i64 v115 = i64_sub(v7, (i64)1);
-    const i64 v116 = i64_div(v115, v113);
-    const i64 v117 = i64_add(v116, (i64)1);
-    const i64 v118 = v114 ? v117 : (i64)0;
-    const i64 v119 = i64_div(v115, v118);
+    const i64 v103 = v99 ? v102 : (i64)0;
+    const i64 v104 = i64_div(v100, v103);
+    const i64 v105 = i64_add(v104, (i64)1);
+    const i64 v106 = v99 ? v105 : (i64)0;
+    const i64 v107 = i64_rem(v88, v103);
+    const i64 v108 = i64_mul(v107, v106);
+    const i64 v109 = i64_sub(v95, v108);
+    const i64 v110 = i64_min(v106, v109);
+    const i64 v111 = i64_max(v110, (i64)0);
+    const i64 v112 = i64_div(v88, v103);
+    const i64 v113 = i64_mul(v94, v106);
+    const i64 v114 = i64_div(v13, v113);
+    const i64 v115 = i64_min(v114, v114);
+    const i64 v116 = i64_max(v115, (i64)1);
+    const i32 v117 = v7 > (i64)0;
+    const i64 v118 = i64_sub(v7, (i64)1);
+    const i64 v119 = i64_div(v118, v116);
     const i64 v120 = i64_add(v119, (i64)1);
-    const i64 v121 = v114 ? v120 : (i64)0;
-    const i64 v122 = i64_rem(v109, v118);
-    const i64 v123 = i64_mul(v122, v121);
-    const i64 v124 = i64_sub(v7, v123);
-    const i64 v125 = i64_min(v121, v124);
-    const i64 v126 = i64_max(v125, (i64)0);
-    const i64 v127 = i64_add(v15, (i64)15);
-    const i64 v128 = i64_div(v127, (i64)16);
-    const i64 v129 = i64_mul(v128, (i64)16);
-    const i64 v130 = i64_max(v129, (i64)0);
-    const i32 v131 = v77 == (i64)0;
-    const i32 v132 = v45 & v131;
-    const i64 v133 = v132 ? v15 : (i64)0;
-    const i64 v134 = i64_min(v133, v6);
-    const i64 v135 = i64_max(v134, (i64)0);
-    const i32 v136 = v41 == v42;
-    const i64 v137 = i64_sub(v73, (i64)1);
-    const i32 v138 = v77 == v137;
-    const i32 v139 = v136 & v138;
-    const i64 v140 = v139 ? v15 : (i64)0;
-    const i64 v141 = i64_min(v140, v6);
-    const i64 v142 = i64_max(v141, (i64)0);
-    const i64 v143 = okl__shape(facts->given[4], (i64)0);
-    const i64 v144 = okl__shape(facts->given[4], (i64)3);
-    const i64 v145 = okl__shape(facts->given[5], (i64)0);
-    const i64 v146 = i64_mul(v37, v73);
-    const i64 v147 = i64_mul(v146, v100);
-    const i64 v148 = i64_mul(v147, v118);
-    const i64 v149 = i64_max(v148, (i64)0);
+    const i64 v121 = v117 ? v120 : (i64)0;
+    const i64 v122 = i64_div(v118, v121);
+    const i64 v123 = i64_add(v122, (i64)1);
+    const i64 v124 = v117 ? v123 : (i64)0;
+    const i64 v125 = i64_rem(v112, v121);
+    const i64 v126 = i64_mul(v125, v124);
+    const i64 v127 = i64_sub(v7, v126);
+    const i64 v128 = i64_min(v124, v127);
+    const i64 v129 = i64_max(v128, (i64)0);
+    const i64 v130 = i64_add(v15, (i64)15);
+    const i64 v131 = i64_div(v130, (i64)16);
+    const i64 v132 = i64_mul(v131, (i64)16);
+    const i64 v133 = i64_max(v132, (i64)0);
+    const i32 v134 = v80 == (i64)0;
+    const i32 v135 = v48 & v134;
+    const i64 v136 = v135 ? v15 : (i64)0;
+    const i64 v137 = i64_min(v136, v6);
+    const i64 v138 = i64_max(v137, (i64)0);
+    const i32 v139 = v44 == v45;
+    const i64 v140 = i64_sub(v76, (i64)1);
+    const i32 v141 = v80 == v140;
+    const i32 v142 = v139 & v141;
+    const i64 v143 = v142 ? v15 : (i64)0;
+    const i64 v144 = i64_min(v143, v6);
+    const i64 v145 = i64_max(v144, (i64)0);
+    const i64 v146 = okl__shape(facts->given[4], (i64)0);
+    const i64 v147 = okl__shape(facts->given[4], (i64)3);
+    const i64 v148 = okl__shape(facts->given[5], (i64)0);
+    const i64 v149 = i64_mul(v40, v76);
+    const i64 v150 = i64_mul(v149, v103);
+    const i64 v151 = i64_mul(v150, v121);
+    const i64 v152 = i64_max(v151, (i64)0);
     to->extents[0] = v5;
     to->extents[1] = v6;
     to->extents[2] = v7;
@@ -14019,28 +14460,28 @@ static void okl__attention_grad_f64_measure(const okl_facts *facts, okl_measures
     to->extents[4] = v8;
     to->extents[5] = v9;
     to->extents[6] = v6;
-    to->extents[7] = v55;
-    to->extents[8] = v56;
-    to->extents[9] = v81;
+    to->extents[7] = v58;
+    to->extents[8] = v59;
+    to->extents[9] = v84;
     to->extents[10] = v15;
-    to->extents[11] = v108;
-    to->extents[12] = v126;
-    to->extents[13] = v130;
-    to->extents[14] = v135;
+    to->extents[11] = v111;
+    to->extents[12] = v129;
+    to->extents[13] = v133;
+    to->extents[14] = v138;
     to->extents[15] = v7;
     to->extents[16] = v0;
     to->extents[17] = v8;
     to->extents[18] = v5;
-    to->extents[19] = v142;
-    to->extents[20] = v143;
+    to->extents[19] = v145;
+    to->extents[20] = v146;
     to->extents[21] = v1;
     to->extents[22] = v2;
-    to->extents[23] = v144;
-    to->extents[24] = v145;
+    to->extents[23] = v147;
+    to->extents[24] = v148;
     to->extents[25] = v3;
     to->extents[26] = v4;
     to->extents[27] = v9;
-    to->extents[28] = v149;
+    to->extents[28] = v152;
     to->extents[29] = v1;
     to->extents[30] = v2;
     to->extents[31] = v3;
@@ -14049,7 +14490,7 @@ static void okl__attention_grad_f64_measure(const okl_facts *facts, okl_measures
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_grad_f64_code = {
-    0xc373d7c2b0dfd192u, "okl__attention_grad_f64", NULL,
+    0xd33c45c31b5c5053u, "okl__attention_grad_f64", NULL,
     .prepare = okl__attention_grad_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 10,
@@ -14100,10 +14541,10 @@ static const okl_code okl__attention_grad_f64_code = {
             {9, {5, {12, 11, 9, 8, 5}}, OKL_LIES_BY_INDICES, 0},
             {9, {4, {12, 11, 9, 8}}, OKL_LIES_BY_INDICES, 0},
             {9, {4, {12, 11, 9, 8}}, OKL_LIES_BY_INDICES, 0},
+            {9, {4, {12, 11, 9, 8}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 0}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 5}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 13}}, OKL_LIES_BY_INDICES, 0},
-            {9, {4, {12, 11, 9, 8}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 13}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 13}}, OKL_LIES_BY_INDICES, 0},
             {9, {4, {12, 11, 10, 0}}, OKL_LIES_BY_INDICES, 0},
@@ -14122,21 +14563,21 @@ static const okl_code okl__attention_grad_f64_code = {
             {&okl__attention_grad_f64__5_code, (const uint8_t[]){9, 4, 7, 8}, 0, 0, {4, {12, 11, 14, 0}}, 0, -1, 1, 2,
              (const okl_view[]){{25, OKL_VIEW_WALKED, {1, 2, 3, 4}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
             {&okl__attention_grad_f64__6_code, (const uint8_t[]){9, 9, 3, 7, 8}, 0, 0, {5, {12, 11, 9, 8, 0}}, 0, -1, 1, 3,
-             (const okl_view[]){{19, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},}, 29},
-            {&okl__attention_grad_f64__7_code, (const uint8_t[]){9, 9, 9, 6, 9, 7, 8}, 0, 0, {5, {12, 11, 9, 8, 5}}, 0x10, -1, 2, 5,
-             (const okl_view[]){{20, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{6, OKL_VIEW_WHOLE, {0}},{16, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},}, 29},
-            {&okl__attention_grad_f64__8_code, (const uint8_t[]){9, 9, 3, 4, 7, 8}, 0, 0, {4, {12, 11, 9, 8}}, 0, -1, 1, 4,
-             (const okl_view[]){{22, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
-            {&okl__attention_grad_f64__9_code, (const uint8_t[]){9, 9, 4, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 7, 0}}, 0x20, -1, 1, 3,
-             (const okl_view[]){{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{19, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
-            {&okl__attention_grad_f64__10_code, (const uint8_t[]){9, 9, 9, 5, 9, 9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 7, 5}}, 0x20, -1, 2, 8,
-             (const okl_view[]){{23, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{24, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{20, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{22, OKL_VIEW_WALKED, {1, 2, 3, 4}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+             (const okl_view[]){{20, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f64__7_code, (const uint8_t[]){9, 9, 3, 4, 7, 8}, 0, 0, {4, {12, 11, 9, 8}}, 0, -1, 1, 4,
+             (const okl_view[]){{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f64__8_code, (const uint8_t[]){9, 9, 4, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 7, 0}}, 0x20, -1, 1, 3,
+             (const okl_view[]){{22, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{20, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f64__9_code, (const uint8_t[]){9, 9, 9, 6, 9, 9, 7, 8}, 0, 0, {5, {12, 11, 9, 8, 5}}, 0x10, -1, 2, 6,
+             (const okl_view[]){{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{19, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{6, OKL_VIEW_WHOLE, {0}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},{16, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},}, 29},
+            {&okl__attention_grad_f64__10_code, (const uint8_t[]){9, 9, 9, 5, 9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 7, 5}}, 0x20, -1, 2, 7,
+             (const okl_view[]){{23, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{24, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{21, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{22, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{19, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
             {&okl__attention_grad_f64__11_code, (const uint8_t[]){9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 0, 7}}, 0x20, -1, 1, 3,
              (const okl_view[]){{26, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{23, OKL_VIEW_WHOLE, {0}},{25, OKL_VIEW_WHOLE, {0}},}, 29},
             {&okl__attention_grad_f64__12_code, (const uint8_t[]){9, 9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 7, 0, 8, 9}}, 0x30, -1, 1, 4,
-             (const okl_view[]){{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},{23, OKL_VIEW_WHOLE, {0}},{19, OKL_VIEW_WHOLE, {0}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+             (const okl_view[]){{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},{23, OKL_VIEW_WHOLE, {0}},{20, OKL_VIEW_WHOLE, {0}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
             {&okl__attention_grad_f64__13_code, (const uint8_t[]){9, 9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 7, 5, 8, 9}}, 0x30, -1, 1, 4,
-             (const okl_view[]){{28, OKL_VIEW_WALKED, {1, 2, 3, 4}},{24, OKL_VIEW_WHOLE, {0}},{20, OKL_VIEW_WHOLE, {0}},{28, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+             (const okl_view[]){{28, OKL_VIEW_WALKED, {1, 2, 3, 4}},{24, OKL_VIEW_WHOLE, {0}},{21, OKL_VIEW_WHOLE, {0}},{28, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
             {&okl__attention_grad_f64__14_code, (const uint8_t[]){0, 0, 9, 7, 8}, 0, 0, {5, {12, 9, 11, 8, 0}}, 0, -1, 1, 3,
              (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 0, 0, 5}},{0, OKL_VIEW_REST, {0, 0, 0, 5}},{26, OKL_VIEW_WALKED, {1, 3, 2, 4, 5}},}, 29},
             {&okl__attention_grad_f64__15_code, (const uint8_t[]){1, 1, 9, 7, 8}, 0, 0, {4, {12, 11, 19, 0}}, 0, -1, 1, 3,

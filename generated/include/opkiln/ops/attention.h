@@ -98,10 +98,10 @@ static inline okl_status okl_attention_cached_f64(okl_context *ctx, okl_tensor_f
  *   in rounds, each with a slice of b2, group2, h3, i2:
  *     - attention over b2, group2, h3, i2, d, folding c, j4, writes scratch 1, scratch 2
  *     - window over b2, group2, j6, c, writes scratch 10
- *     - window over b2, group2, h3, i2, c, writes scratch 4
- *     - rows over b2, group2, h3, i2, d, folding d, writes scratch 5, scratch 3
- *     - uneven over b2, group2, h3, i2, folding again, c, writes scratch 7
- *     - product over b2, group2, h3, i2, j3, folding c, writes scratch 6
+ *     - window over b2, group2, h3, i2, c, writes scratch 5
+ *     - uneven over b2, group2, h3, i2, folding again, c, writes scratch 3
+ *     - product over b2, group2, h3, i2, j3, folding c, writes scratch 7
+ *     - rows over b2, group2, h3, i2, d, folding d, writes scratch 6, scratch 4
  *     - product over b2, group2, h3, i2, j3, folding d, writes scratch 8, scratch 9
  *     - product over b2, group2, h3, i2, c, folding j3, writes scratch 11
  *     - product over b2, group2, j3, c, folding i2, h3, writes scratch 12
@@ -109,7 +109,7 @@ static inline okl_status okl_attention_cached_f64(okl_context *ctx, okl_tensor_f
  *     - scatter over b2, h3, group2, i2, c, writes d_q
  *     - scatter over b2, group2, j7, c, writes d_k
  *     - scatter over b2, group2, j7, d, writes d_v
- * Scratch: 1 is C[b2, group2, h3, i2, d]; 2 is C[b2, group2, h3, i2]; 3 is C[b2, group2, h3, i2]; 4 is C[b2, group2, h3, i2, c]; 5 is C[b2, group2, h3, i2, d]; 6 is C[b2, group2, h3, i2, j5]; 7 is C[b2, group2, h3, i2]; 8 is C[b2, group2, h3, i2, j5]; 9 is C[b2, group2, h3, i2, j5]; 10 is C[b2, group2, j2, c]; 11 is C[b2, group2, h3, i2, c]; 12 is C[b2, group2, j2, c]; 13 is C[b2, group2, j2, d].
+ * Scratch: 1 is C[b2, group2, h3, i2, d]; 2 is C[b2, group2, h3, i2]; 3 is C[b2, group2, h3, i2]; 4 is C[b2, group2, h3, i2]; 5 is C[b2, group2, h3, i2, c]; 6 is C[b2, group2, h3, i2, d]; 7 is C[b2, group2, h3, i2, j5]; 8 is C[b2, group2, h3, i2, j5]; 9 is C[b2, group2, h3, i2, j5]; 10 is C[b2, group2, j2, c]; 11 is C[b2, group2, h3, i2, c]; 12 is C[b2, group2, j2, c]; 13 is C[b2, group2, j2, d].
  * For bf16:
  * Steps:
  *   - map over at, at2, at3, at4, writes d_q
@@ -117,11 +117,11 @@ static inline okl_status okl_attention_cached_f64(okl_context *ctx, okl_tensor_f
  *   - map over at9, at10, at11, at12, writes d_v
  *   in rounds, each with a slice of b2, group2, h3, i2:
  *     - attention over b2, group2, h3, i2, d, folding c, j4, writes scratch 1, scratch 2
- *     - window over b2, group2, j5, both, writes scratch 5, scratch 6
+ *     - window over b2, group2, j5, both, writes scratch 6, scratch 7
  *     - window over b2, group2, j5, c, writes scratch 10
- *     - window over b2, group2, h3, i2, both, writes scratch 4
- *     - rows over b2, group2, h3, i2, folding d, writes scratch 3
- *     - uneven over b2, group2, h3, i2, folding again, c, writes scratch 7
+ *     - uneven over b2, group2, h3, i2, folding again, c, writes scratch 3
+ *     - window over b2, group2, h3, i2, both, writes scratch 5
+ *     - rows over b2, group2, h3, i2, folding d, writes scratch 4
  *     - product over b2, group2, h3, i2, j3, folding both, writes scratch 8, scratch 9
  *     - product over b2, group2, h3, i2, c, folding j3, writes scratch 11
  *     - product over b2, group2, j3, c, folding i2, h3, writes scratch 12
@@ -129,7 +129,7 @@ static inline okl_status okl_attention_cached_f64(okl_context *ctx, okl_tensor_f
  *     - scatter over b2, h3, group2, i2, c, writes d_q
  *     - scatter over b2, group2, j7, c, writes d_k
  *     - scatter over b2, group2, j7, d, writes d_v
- * Scratch: 1 is C[b2, group2, h3, i2, d]; 2 is C[b2, group2, h3, i2]; 3 is C[b2, group2, h3, i2]; 4 is bf16[b2, group2, h3, i2, both]; 5 is bf16[b2, group2, j2, both]; 6 is bf16[b2, group2, j2, both]; 7 is C[b2, group2, h3, i2]; 8 is bf16[b2, group2, h3, i2, j6]; 9 is bf16[b2, group2, h3, i2, j6]; 10 is bf16[b2, group2, j2, c]; 11 is C[b2, group2, h3, i2, c]; 12 is C[b2, group2, j2, c]; 13 is C[b2, group2, j2, d].
+ * Scratch: 1 is C[b2, group2, h3, i2, d]; 2 is C[b2, group2, h3, i2]; 3 is C[b2, group2, h3, i2]; 4 is C[b2, group2, h3, i2]; 5 is bf16[b2, group2, h3, i2, both]; 6 is bf16[b2, group2, j2, both]; 7 is bf16[b2, group2, j2, both]; 8 is bf16[b2, group2, h3, i2, j6]; 9 is bf16[b2, group2, h3, i2, j6]; 10 is bf16[b2, group2, j2, c]; 11 is C[b2, group2, h3, i2, c]; 12 is C[b2, group2, j2, c]; 13 is C[b2, group2, j2, d].
  * For f16:
  * Steps:
  *   - map over at, at2, at3, at4, writes d_q
@@ -137,11 +137,11 @@ static inline okl_status okl_attention_cached_f64(okl_context *ctx, okl_tensor_f
  *   - map over at9, at10, at11, at12, writes d_v
  *   in rounds, each with a slice of b2, group2, h3, i2:
  *     - attention over b2, group2, h3, i2, d, folding c, j4, writes scratch 1, scratch 2
- *     - window over b2, group2, j5, both, writes scratch 5, scratch 6
+ *     - window over b2, group2, j5, both, writes scratch 6, scratch 7
  *     - window over b2, group2, j5, c, writes scratch 10
- *     - window over b2, group2, h3, i2, both, writes scratch 4
- *     - rows over b2, group2, h3, i2, folding d, writes scratch 3
- *     - uneven over b2, group2, h3, i2, folding again, c, writes scratch 7
+ *     - uneven over b2, group2, h3, i2, folding again, c, writes scratch 3
+ *     - window over b2, group2, h3, i2, both, writes scratch 5
+ *     - rows over b2, group2, h3, i2, folding d, writes scratch 4
  *     - product over b2, group2, h3, i2, j3, folding both, writes scratch 8, scratch 9
  *     - product over b2, group2, h3, i2, c, folding j3, writes scratch 11
  *     - product over b2, group2, j3, c, folding i2, h3, writes scratch 12
@@ -149,7 +149,7 @@ static inline okl_status okl_attention_cached_f64(okl_context *ctx, okl_tensor_f
  *     - scatter over b2, h3, group2, i2, c, writes d_q
  *     - scatter over b2, group2, j7, c, writes d_k
  *     - scatter over b2, group2, j7, d, writes d_v
- * Scratch: 1 is C[b2, group2, h3, i2, d]; 2 is C[b2, group2, h3, i2]; 3 is C[b2, group2, h3, i2]; 4 is f16[b2, group2, h3, i2, both]; 5 is f16[b2, group2, j2, both]; 6 is f16[b2, group2, j2, both]; 7 is C[b2, group2, h3, i2]; 8 is f16[b2, group2, h3, i2, j6]; 9 is f16[b2, group2, h3, i2, j6]; 10 is f16[b2, group2, j2, c]; 11 is C[b2, group2, h3, i2, c]; 12 is C[b2, group2, j2, c]; 13 is C[b2, group2, j2, d]. */
+ * Scratch: 1 is C[b2, group2, h3, i2, d]; 2 is C[b2, group2, h3, i2]; 3 is C[b2, group2, h3, i2]; 4 is C[b2, group2, h3, i2]; 5 is f16[b2, group2, h3, i2, both]; 6 is f16[b2, group2, j2, both]; 7 is f16[b2, group2, j2, both]; 8 is f16[b2, group2, h3, i2, j6]; 9 is f16[b2, group2, h3, i2, j6]; 10 is f16[b2, group2, j2, c]; 11 is C[b2, group2, h3, i2, c]; 12 is C[b2, group2, j2, c]; 13 is C[b2, group2, j2, d]. */
 OKL_API okl_status okl_attention_grad(okl_context *ctx, okl_tensor *d_q_, okl_tensor *d_k_, okl_tensor *d_v_, okl_tensor q_, okl_tensor k_, okl_tensor v_, okl_tensor d_out_, double scale_, bool causal_);
 OKL_API const okl_op *okl_op_attention_grad(void);
 static inline okl_status okl_attention_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_q_, okl_tensor_f8e4m3 *d_k_, okl_tensor_f8e4m3 *d_v_, okl_tensor_f8e4m3 q_, okl_tensor_f8e4m3 k_, okl_tensor_f8e4m3 v_, okl_tensor_f8e4m3 d_out_, float scale_, bool causal_) {
