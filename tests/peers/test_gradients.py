@@ -32,7 +32,7 @@ REFUSED = {
         gt_scalar histogram isfinite isinf isnan le le_scalar logical_and logical_not logical_or
         logical_xor lt lt_scalar ne ne_scalar quantize_q4_0 quantize_q8_0 sample""",
     "has complex tensors": "angle complex conj imag real",
-    "depends on what the output held before": "index_max",
+    "depends on what the output held, which is gone": "index_max",
 }
 SPECS = "".join(path.read_text("utf-8") for path in ROOT.glob("specs/*.ops"))
 IN_THE_CATALOGUE = sorted(re.findall(r"^op (\w+)_grad\b", SPECS, re.MULTILINE))
