@@ -33,7 +33,7 @@ struct cli_args {
 };
 
 extern const cli_command devices_command, ops_command, eval_command, source_command, bench_command,
-    cache_command, precompile_command;
+    trace_command, cache_command, precompile_command;
 
 /* clang-format off */
 #define LIBRARY_FLAGS \

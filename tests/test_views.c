@@ -42,6 +42,11 @@ TEST(views_visit_the_right_elements) {
     VISITS(okl_permute(BLOCK(2, 2, 2), OKL_SHAPE(-1, 0, 1)), 0, 2, 4, 6, 1, 3, 5, 7);
     VISITS(okl_slice(BLOCK(2, 5), 1, 1, OKL_END, 2), 1, 3, 6, 8);
     VISITS(okl_slice(BLOCK(2, 5), -1, 4, 5, INT64_MAX), 4, 9);
+    VISITS(okl_slice(BLOCK(5), 0, -2, OKL_END, 1), 3, 4);
+    VISITS(okl_slice(BLOCK(2, 5), 1, -5, -1, 3), 0, 3, 5, 8);
+    VISITS(okl_index(BLOCK(2, 3), 0, 1), 3, 4, 5);
+    VISITS(okl_index(okl_flip(BLOCK(2, 3), OKL_AXIS(1)), -1, -1), 0, 3);
+    VISITS(okl_unsqueeze(okl_transpose(BLOCK(2, 2), 0, 1), 1), 0, 2, 1, 3);
     VISITS(okl_flip(BLOCK(2, 3), OKL_AXIS(-1)), 2, 1, 0, 5, 4, 3);
     VISITS(okl_flip(BLOCK(2, 3), OKL_ALL_AXES), 5, 4, 3, 2, 1, 0);
     VISITS(okl_flip(okl_host(memory, OKL_F32, 0, NULL), OKL_ALL_AXES), 0);
@@ -52,6 +57,17 @@ TEST(views_visit_the_right_elements) {
     VISITS(okl_view_as(okl_slice(BLOCK(2, 4), 1, 2, 4, 1), OKL_C64), 1, 3);
     VISITS(okl_view_as(okl_slice(BLOCK(2, 2), 1, 1, 2, 1), OKL_U16), 2, 3, 6, 7);
     VISITS(okl_view_as(okl_flip(BLOCK(2), OKL_ALL_AXES), OKL_I32), 1, 0);
+}
+
+TEST(axes_come_and_go) {
+    ck_assert(okl__has_shape((okl_tensor[]){okl_index(BLOCK(2, 3, 4), 1, 2)}, OKL_SHAPE(2, 4)));
+    ck_assert_int_eq(okl_index(BLOCK(3), 0, -3).rank, 0);
+    const okl_tensor wanted[] = {BLOCK(1, 2, 3), BLOCK(2, 1, 3), BLOCK(2, 3, 1)};
+    for (int axis = -3; axis < 3; axis++) {
+        const okl_tensor got = okl_unsqueeze(BLOCK(2, 3), axis), *its = &wanted[(axis + 3) % 3];
+        ck_assert(okl__has_shape(&got, 3, its->shape));
+        ck_assert_mem_eq(got.strides, its->strides, 3 * sizeof *got.strides);
+    }
 }
 
 TEST(empty_views_are_sound) {
@@ -79,8 +95,14 @@ TEST(bad_views_name_their_cause) {
     EXPECT_FAULT(okl_permute(t, OKL_SHAPE(0)), "rank");
     EXPECT_FAULT(okl_slice(t, -3, 0, 1, 1), "axis");
     EXPECT_FAULT(okl_slice(t, 1, 0, 4, 1), "out of range");
-    EXPECT_FAULT(okl_slice(t, 1, -1, 3, 1), "out of range");
+    EXPECT_FAULT(okl_slice(t, 1, -4, 3, 1), "out of range");
     EXPECT_FAULT(okl_slice(t, 1, 2, 1, 1), "out of range");
+    EXPECT_FAULT(okl_slice(t, 1, 2, -2, 1), "out of range");
+    EXPECT_FAULT(okl_index(t, 2, 0), "axis");
+    EXPECT_FAULT(okl_index(t, 1, 3), "place");
+    EXPECT_FAULT(okl_index(t, 1, -4), "place");
+    EXPECT_FAULT(okl_unsqueeze(t, -4), "axis");
+    EXPECT_FAULT(okl_unsqueeze(BLOCK(1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1), 0), "16");
     EXPECT_FAULT(okl_slice(t, 1, 0, 3, 0), "step");
     EXPECT_FAULT(okl_flip(t, OKL_AXIS(-3)), "okl_flip");
     EXPECT_FAULT(okl_reshape(t, OKL_SHAPE(4, -1)), "number of elements");
@@ -122,7 +144,7 @@ static okl_tensor any_view(okl_tensor t, uint64_t *seed) {
     int64_t a[OKL_MAX_RANK + 1], b[OKL_MAX_RANK + 1];
     for (int i = 0; i < COUNT(a); i++) a[i] = awkward(seed), b[i] = awkward(seed);
     const int n = (int)awkward(seed);
-    switch (random_in(seed, 0, 8)) {
+    switch (random_in(seed, 0, 10)) {
     case 0: return okl_strided(t, n, a, b, awkward(seed));
     case 1: return okl_reshape(t, n, a);
     case 2: return okl_transpose(t, n, (int)a[0]);
@@ -131,6 +153,8 @@ static okl_tensor any_view(okl_tensor t, uint64_t *seed) {
     case 5: return okl_flip(t, (okl_axes)n);
     case 6: return okl_view_as(t, (okl_dtype)random_in(seed, 0, 18));
     case 7: return okl_broadcast_in_dim(t, n, a, b);
+    case 8: return okl_index(t, n, a[0]);
+    case 9: return okl_unsqueeze(t, n);
     default: return t;
     }
 }

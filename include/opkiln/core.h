@@ -70,7 +70,8 @@ typedef enum {
 
 typedef struct okl_context okl_context;
 
-/* A set of axes. Negative axes count from the end, so bit 31 is the last one. */
+/* A set of axes, a bit for each: write OKL_AXIS(1), since a bare 1 is axis 0. Negative axes count
+ * from the end, so bit 31 is the last one. */
 typedef uint32_t okl_axes;
 #define OKL_AXIS(axis) (UINT32_C(1) << (31 & (axis)))
 #define OKL_ALL_AXES UINT32_C(0xFFFFFFFF)
@@ -137,7 +138,12 @@ OKL_API okl_tensor okl_strided(okl_tensor t, int rank, const int64_t *shape, con
 OKL_API okl_tensor okl_reshape(okl_tensor t, int rank, const int64_t *shape);
 OKL_API okl_tensor okl_transpose(okl_tensor t, int axis_a, int axis_b);
 OKL_API okl_tensor okl_permute(okl_tensor t, int rank, const int64_t *axes);
+/* Negative bounds, like negative axes, count from the end. */
 OKL_API okl_tensor okl_slice(okl_tensor t, int axis, int64_t start, int64_t stop, int64_t step);
+/* The elements at one place along an axis, without that axis. */
+OKL_API okl_tensor okl_index(okl_tensor t, int axis, int64_t at);
+/* With a new axis of size 1, which is `axis` of the result. */
+OKL_API okl_tensor okl_unsqueeze(okl_tensor t, int axis);
 OKL_API okl_tensor okl_flip(okl_tensor t, okl_axes axes);
 OKL_API okl_tensor okl_view_as(okl_tensor t, okl_dtype dtype);
 /* Puts axis i of `t` at axis dims[i] of `shape` and repeats it along the rest. */

@@ -135,11 +135,44 @@ okl_tensor okl_slice(okl_tensor t, int axis, int64_t start, int64_t stop, int64_
     if (!resolve_axis(axis, t.rank, &axis)) return faulty(t, "okl_slice: the axis is out of range");
     if (step < 1) return faulty(t, "okl_slice: the step must be positive; okl_flip reverses");
     if (stop == OKL_END) stop = t.shape[axis];
+    if (start < 0) start += t.shape[axis];
+    if (stop < 0) stop += t.shape[axis];
     if (start < 0 || start > stop || stop > t.shape[axis])
-        return faulty(t, "okl_slice: out of range; it needs 0 <= start <= stop <= the axis's size");
+        return faulty(t, "okl_slice: out of range; it needs 0 <= start <= stop <= the axis's size, "
+                         "once that is added to a negative bound");
     t.shape[axis] = start == stop ? 0 : (stop - start - 1) / step + 1;
     if (t.shape[axis] > 0) t.offset = add_product(t.offset, start, t.strides[axis]);
     t.strides[axis] = add_product(0, step, t.strides[axis]);
+    return t;
+}
+
+okl_tensor okl_index(okl_tensor t, int axis, int64_t at) {
+    if (!is_sound(&t)) return t;
+    if (!resolve_axis(axis, t.rank, &axis)) return faulty(t, "okl_index: the axis is out of range");
+    if (at < -t.shape[axis] || at >= t.shape[axis])
+        return faulty(t, "okl_index: the place is out of range for the axis's size");
+    t.offset = add_product(t.offset, at < 0 ? at + t.shape[axis] : at, t.strides[axis]);
+    t.rank--;
+    for (int i = axis; i < t.rank; i++) {
+        t.shape[i] = t.shape[i + 1];
+        t.strides[i] = t.strides[i + 1];
+    }
+    return t;
+}
+
+okl_tensor okl_unsqueeze(okl_tensor t, int axis) {
+    if (!is_sound(&t)) return t;
+    if (t.rank == OKL_MAX_RANK) return faulty(t, "okl_unsqueeze: the tensor has 16 axes already");
+    if (!resolve_axis(axis, t.rank + 1, &axis))
+        return faulty(t, "okl_unsqueeze: the axis is out of range");
+    /* This stride keeps a row-major tensor row-major. */
+    const int64_t stride = axis == t.rank ? 1 : add_product(0, t.shape[axis], t.strides[axis]);
+    for (int i = t.rank++; i > axis; i--) {
+        t.shape[i] = t.shape[i - 1];
+        t.strides[i] = t.strides[i - 1];
+    }
+    t.shape[axis] = 1;
+    t.strides[axis] = stride;
     return t;
 }
 
