@@ -62,6 +62,10 @@ typedef struct {
 } okl_arg;
 OKL_API okl_status okl_call_args(okl_context *ctx, const okl_op *op, const okl_arg *args,
                                  const okl_scalar *scalars, okl_axes axes);
+/* Checks that call, but for the values of elements, and runs nothing. Each OKL_EMPTY output gets
+ * its dtype, shape, row-major strides and `bytes`, for a caller that allocates them itself. */
+OKL_API okl_status okl_describe(okl_context *ctx, const okl_op *op, const okl_arg *args,
+                                const okl_scalar *scalars, okl_axes axes);
 
 static inline okl_scalar okl_scalar_i64(int64_t value) {
     okl_scalar scalar = {OKL_I64, {value}};

@@ -121,16 +121,38 @@ static okl_status check_op(const okl_op *op) {
     return okl__check_version("okl_call", op);
 }
 
-okl_status okl_call_args(okl_context *ctx, const okl_op *op, const okl_arg *args,
-                         const okl_scalar *scalars, okl_axes axes) {
+/* The state is too large to clear on every call. */
+static inline okl_status begin(okl_call_state *call, okl_context *ctx, const okl_op *op,
+                               const okl_arg *args) {
     OKL_TRY(check_op(op));
     if (!args) return OKL_FAIL(OKL_ERROR_ARGUMENT, "%s: the list of tensors is NULL", op->name);
-    okl_call_state call; /* too large to clear on every call */
-    call.ctx = ctx;
-    call.op = op;
-    call.fresh = call.owned = 0;
-    call.job.out_count = op->out_count;
-    call.job.tensor_count = op->out_count + op->in_count;
+    call->ctx = ctx;
+    call->op = op;
+    call->fresh = call->owned = 0;
+    call->job.out_count = op->out_count;
+    call->job.tensor_count = op->out_count + op->in_count;
+    return OKL_OK;
+}
+
+okl_status okl_describe(okl_context *ctx, const okl_op *op, const okl_arg *args,
+                        const okl_scalar *scalars, okl_axes axes) {
+    okl_call_state call;
+    OKL_TRY(begin(&call, ctx, op, args));
+    okl_float_mode mode;
+    okl__enter_default_mode(&mode);
+    const okl_status status = check(&call, args, scalars, axes);
+    okl__leave_default_mode(&mode);
+    if (status != OKL_OK) return OKL_FAIL(status, "%s: %s", op->name, okl_last_error());
+    for (int i = 0; call.fresh >> i; i++)
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): take_tensor has looked */
+        if (okl__has(call.fresh, i)) *(okl_tensor *)args[i].tensor = call.own[i];
+    return OKL_OK;
+}
+
+okl_status okl_call_args(okl_context *ctx, const okl_op *op, const okl_arg *args,
+                         const okl_scalar *scalars, okl_axes axes) {
+    okl_call_state call;
+    OKL_TRY(begin(&call, ctx, op, args));
     const bool kept = okl__begin_call(ctx, op->name);
     okl_float_mode mode;
     okl__enter_default_mode(&mode);
