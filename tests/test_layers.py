@@ -8,7 +8,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 RUNTIME = ROOT / "runtime"
-LAYERS = ["base", "device", "backends", "kernel", "families", "call", "precompile"]
+LAYERS = ["base", "device", "backends", "kernel", "families", "call", "tools", "precompile"]
 FILES = sorted(path for path in RUNTIME.rglob("*") if path.suffix in (".c", ".h", ".j2"))
 
 

@@ -4,6 +4,7 @@
 
 #include <opkiln/core.h>
 #include <opkiln/graph.h>
+#include <opkiln/io.h>
 #include <opkiln/op.h>
 #include <opkiln/ops.h>
 #include <opkiln/precompile.h>
