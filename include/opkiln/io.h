@@ -9,6 +9,9 @@
 extern "C" {
 #endif
 
+/* Writes what NumPy's print(array) would, and flushes. Only the elements shown are read. */
+OKL_API okl_status okl_print(FILE *stream, okl_tensor t);
+
 /* Takes any view. If it fails, a file that was at `path` is still whole. */
 OKL_API okl_status okl_save_npy(const char *path, okl_tensor t);
 /* An OKL_EMPTY `t` is allocated, row-major. Any other must have the file's shape and dtype. */
