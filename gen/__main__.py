@@ -4,16 +4,11 @@ import argparse
 import difflib
 import re
 import sys
-from functools import partial
 from pathlib import Path
 
-from gen import folder, reference, version
+from gen import build, version
 from gen.dtypes import BY_NAME
 from gen.errors import SpecErrors
-from gen.files import app_files, explanations, library_files
-from gen.front import load
-from gen.loops.source import Mistake
-from gen.render import ROOT
 
 # PREFIX.h would hide a system header of its name from the whole app.
 _SYSTEM_HEADERS = re.compile(
@@ -30,7 +25,8 @@ def _arguments(installed: bool) -> argparse.Namespace:
         "PREFIX.c, to compile with the app."
         + ("" if installed else " With no files, renews generated/ and docs/ops.md from specs/."),
         epilog="Only files that the generator wrote are replaced, and none if it fails. The exit "
-        "status is 1 for a bad spec or output, and 2 for a bad command line.",
+        "status is 1 for a bad spec or output, and 2 for a bad command line. With --build, it is 3 "
+        "if there is no C compiler, and 4 if the cache cannot serve, so that -o is needed.",
     )
     parser.add_argument("files", nargs="*", type=Path, metavar="FILE.ops")
     parser.add_argument("--prefix", help="what the C names of the ops start with, such as 'my'")
@@ -41,8 +37,18 @@ def _arguments(installed: bool) -> argparse.Namespace:
         action="store_true",
         help="write nothing; print each op's steps and scratch memory",
     )
+    parser.add_argument("--only", metavar="OP", help="leave out the files' other ops")
+    parser.add_argument(
+        "--build",
+        action="store_true",
+        help="compile a shared library with $CC, in the cache or in DIR, and print its path",
+    )
+    parser.add_argument("--link", type=Path, metavar="FILE", help="a libopkiln.so, for --build")
     parser.add_argument("--version", action="version", version=f"opkiln-gen {version.TEXT}")
-    args, unknown = parser.parse_known_intermixed_args()
+    words = sys.argv[1:]
+    end = [*words, "--"].index("--")  # argparse loses this among intermixed arguments
+    args, unknown = parser.parse_known_intermixed_args(words[:end])
+    args.files += map(Path, words[end + 1 :])
     if unknown:
         flags = re.findall(r"--[a-z]+", parser.format_help())
         near = difflib.get_close_matches(unknown[0].split("=")[0], flags, 1)
@@ -50,7 +56,13 @@ def _arguments(installed: bool) -> argparse.Namespace:
         parser.error(f"unknown option {unknown[0]!r}{hint}")
     if installed and not args.files:
         parser.error("give a spec file and a prefix, as in: opkiln-gen my.ops --prefix my")
-    if args.explain and args.files:
+    if args.build and (args.check or args.explain):
+        parser.error("--build goes with neither --check nor --explain")
+    if (args.build or args.only) and not args.files:
+        parser.error("--build and --only need spec files")
+    if args.link and not args.build:
+        parser.error("--link goes with --build")
+    if (args.explain or args.build) and args.files:
         args.prefix = args.prefix or "my"
     if bool(args.files) != (args.prefix is not None):
         parser.error("spec files and --prefix go together")
@@ -64,49 +76,31 @@ def _arguments(installed: bool) -> argparse.Namespace:
     return args
 
 
-def _run(args: argparse.Namespace) -> int:
-    catalogue = sorted((ROOT / "specs").glob("*.ops"))
-    orphans: list[Path] = []
-    warn = partial(print, file=sys.stderr)
-    if args.explain:
-        ops = load(args.files or catalogue, catalogue if args.files else (), warn)
-        print(explanations(ops, args.prefix or "okl"))
-        return 0
-    if args.files:
-        output = args.output or Path()
-        ops = load(args.files, catalogue, warn)
-        files = app_files(ops, args.prefix)
-    else:
-        ops = load(list(map(_shortest, catalogue)), (), warn)
-        output, files = args.output or ROOT, library_files(ops)
-        if not args.output:
-            orphans = folder.orphans(ROOT / "generated", files)
-            files = {f"generated/{name}": text for name, text in files.items()}
-            files["docs/ops.md"] = reference.page(ops)
-    if not args.check:
-        folder.write(output, files)
-        folder.freshen(output, files, args.files)
-        for path in orphans:
-            path.unlink()
-        return 0
-    report = [f"stale:  {_shortest(path)}" for path in folder.stale(output, files)]
-    report += [f"orphan: {_shortest(path)} (nothing produces it)" for path in orphans]
-    if report:
-        advice = "regenerate them" if args.files else "run 'make gen' and commit the result"
-        print(*report, advice, sep="\n", file=sys.stderr)
-    return 1 if report else 0
+def _generate(args: argparse.Namespace) -> int:
+    from gen.run import run  # a build that is in the cache needs none of the generator
+
+    return run(args)
 
 
-def _shortest(path: Path) -> Path:
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+def _build(args: argparse.Namespace) -> int:
+    def generate(folder: Path) -> int:
+        return _generate(argparse.Namespace(**vars(args) | {"output": folder}))
+
+    recipe = build.Recipe(args.files, args.prefix, args.only, args.link, generate)
+    made = recipe.build_in(args.output) if args.output else recipe.cached()
+    sys.stdout.buffer.write(bytes(made) + b"\n")
+    return 0
 
 
 def main(installed: bool = False) -> int:
     try:
-        return _run(_arguments(installed))
-    except (SpecErrors, Mistake) as errors:
+        args = _arguments(installed)
+        return _build(args) if args.build else _generate(args)
+    except build.Stopped as stop:
+        return stop.status
+    except SpecErrors as errors:
         print(errors, file=sys.stderr)
-    except (folder.Refused, OSError) as error:
+    except OSError as error:
         print(f"error: {error}", file=sys.stderr)
     except KeyboardInterrupt:
         return 130

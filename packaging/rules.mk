@@ -3,6 +3,11 @@
 
 .PHONY: install uninstall dist
 
+# The opkiln command looks for the generator beside itself.
+all: $(BUILD)/opkiln-gen
+$(BUILD)/opkiln-gen:
+	@mkdir -p $(@D) && ln -sfr scripts/run-gen $@
+
 # The paths reach the script through the environment, so that no shell splits them.
 install:
 	@$(MAKE) $(AGAIN) all

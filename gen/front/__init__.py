@@ -27,15 +27,16 @@ def load(
     paths: Sequence[Path],
     catalogue: Sequence[Path] = (),
     warn: Callable[[str], None] = lambda _: None,
+    only: str | None = None,
 ) -> list[Op]:
     """The ops of `paths`, by name, which may call those of `catalogue`. Raises SpecErrors.
 
-    `warn` is given each warning, if there is no error.
+    `warn` is given each warning, if there is no error. `only` names the one op that is wanted.
     """
     report = Report()
     gc.disable()  # nearly all that is made here stays alive, and scanning it doubles the time
     try:
-        ops = forms.build(library.link(paths, catalogue, report), report)
+        ops = forms.build(library.link(paths, catalogue, report, only), report)
     finally:
         gc.enable()
     report.raise_if_any()

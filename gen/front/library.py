@@ -18,7 +18,9 @@ from gen.tasks import Task, finish
 _LEAVES = (Act.ARGUMENT, Act.OUTPUT, Act.CONSTANT, Act.TYPE, Act.SEED)
 
 
-def link(paths: Sequence[Path], catalogue: Sequence[Path], report: Report) -> Iterator[Spec]:
+def link(
+    paths: Sequence[Path], catalogue: Sequence[Path], report: Report, only: str | None = None
+) -> Iterator[Spec]:
     """The ops of `paths`, by name. They and all that they call have their programs.
 
     All are checked before the first is given. A syntax tree is hundreds of times the size of its
@@ -28,9 +30,13 @@ def link(paths: Sequence[Path], catalogue: Sequence[Path], report: Report) -> It
     report.raise_if_any()
     own, shared = (_Library(sources, report) for sources in files)
     linker = _Linker(own, shared, report)
-    if sum(linker.link(name).too_big for name in own):
+    names = [name for name in own if only in (None, name)]
+    if only and not names:
+        problem = f"there is no op {quoted(only)}{report.near_miss(only, own)}"
+        report.add(Place(Source(str(paths[0]), ""), 0), problem)
+    if sum(linker.link(name).too_big for name in names):
         report.raise_if_any()  # the ops that it calls may be slow to build
-    return map(linker.link, sorted(own))
+    return map(linker.link, sorted(names))
 
 
 def _read(paths: Iterable[Path], report: Report) -> list[Source]:

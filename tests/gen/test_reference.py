@@ -5,6 +5,7 @@ import shutil
 import sys
 
 from gen import __main__ as command
+from gen import run
 from gen import reference
 from gen.front import load
 
@@ -26,8 +27,8 @@ def test_a_changed_comment_makes_it_stale_until_it_is_renewed(tmp_path, monkeypa
         monkeypatch.setattr(sys, "argv", ["gen", *flags])
         return command.main()
 
-    monkeypatch.setattr(command, "ROOT", tmp_path)
-    monkeypatch.setattr(command, "library_files", lambda ops: {})
+    monkeypatch.setattr(run, "ROOT", tmp_path)
+    monkeypatch.setattr(run, "library_files", lambda ops: {})
     spec, page = tmp_path / "specs/some.ops", tmp_path / "docs/ops.md"
     spec.parent.mkdir()
     spec.write_text("# Old words.\nop f(x) for f32 = x\n")
