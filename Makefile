@@ -151,7 +151,7 @@ SAMPLE := --sample host=15,opencl=10
 
 test test-full:
 	@scripts/setup test
-	@$(MAKE) $(AGAIN) all tests $(EXAMPLES)
+	@$(MAKE) $(AGAIN) all python tests $(EXAMPLES)
 	@scripts/run-tests $(BUILD) $(if $(filter test-full,$@),--full,$(SAMPLE)) --jobs $(JOBS) $(ARGS)
 	@$(if $(filter test-full,$@),$(MAKE) --no-print-directory test-intel test-aarch64)
 
@@ -174,7 +174,7 @@ bench: $(BUILD)/bench $(BUILD)/libbench_ops.so
 
 CLANG_FORMAT ?= $(shell command -v clang-format-14 || echo clang-format)
 CLANG_TIDY ?= $(shell command -v clang-tidy-14 || echo clang-tidy)
-WRITTEN = $(call files,include runtime cli tests bench examples,*.[ch])
+WRITTEN = $(call files,include runtime cli python tests bench examples,*.[ch])
 
 lint:
 	@scripts/setup lint
@@ -184,11 +184,11 @@ lint-now: $(BUILD)/ops/spec.h $(BUILD)/ops/ein.h $(BUILD)/ops/bench.h
 	@echo clang-format && $(CLANG_FORMAT) --dry-run --Werror $(WRITTEN)
 	@echo clang-tidy && printf '%s\n' $(filter %.c,$(WRITTEN)) | \
 	    xargs -P $(JOBS) -I FILE $(CLANG_TIDY) --quiet FILE -- $(BASE) $(TEST_FLAGS) \
-	    -fno-caret-diagnostics
+	    $(PYTHON_HEADERS) -fno-caret-diagnostics
 	shellcheck packaging/install packaging/dist scripts/setup scripts/run-* .ci/run
 	$(PYTHON) -m ruff check
 	$(PYTHON) -m ruff format --check
-	$(PYTHON) -m mypy --strict gen python/opkiln bench
+	$(PYTHON) -m mypy --strict gen python/opkiln packaging/wheel.py bench
 
 include $(wildcard */rules.mk */*/rules.mk)
 

@@ -22,6 +22,7 @@ from enum import IntEnum
 from typing import Any
 
 MAX_RANK = 16
+MAX_TENSORS = 16
 
 
 class Status(IntEnum):
@@ -98,6 +99,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "okl_open_cuda": (Status, POINTER(CONTEXT), c_int, c_void_p),
     "okl_device_name": (c_char_p, CONTEXT),
     "okl_sync": (Status, CONTEXT),
+    "okl_trim": (Status, CONTEXT),
     "okl_close": (None, CONTEXT),
     "okl_last_error": (c_char_p,),
     "okl_stat": (c_int64, CONTEXT, c_char_p),

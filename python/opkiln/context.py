@@ -11,8 +11,9 @@ from typing import Any
 from numpy.typing import NDArray
 
 from . import abi, dtypes
+from .errors import OpkilnError
 from .graph import Graph
-from .library import Library, OpkilnError
+from .library import Library
 from .ops import Op
 from .tensor import Tensor
 
@@ -66,6 +67,9 @@ class Context:
 
     def sync(self) -> None:
         self.library.c.okl_sync(self.raw)
+
+    def trim(self) -> None:
+        self.library.c.okl_trim(self.raw)
 
     def record(self) -> Graph:
         """For a `with` block, whose calls are kept in the graph and not run."""

@@ -1,5 +1,9 @@
 """Dtypes, which go by their names in specs."""
 
+from typing import Any
+
+import numpy as np
+
 # What NumPy, ml_dtypes and PyTorch call each, in the order of okl_dtype.
 DTYPE_NAMES = {
     "bool": "bool",
@@ -23,3 +27,9 @@ DTYPE_NAMES = {
 BY_ARRAY_NAME = {theirs: ours for ours, theirs in DTYPE_NAMES.items()}
 BY_CODE = dict(enumerate(DTYPE_NAMES, 1))
 CODES = {dtype: code for code, dtype in BY_CODE.items()}
+
+
+def name_of(dtype: Any) -> str:
+    """Of a dtype of any array library. One that opkiln lacks keeps its own name."""
+    text = np.dtype(dtype).name if isinstance(dtype, type) else str(dtype).removeprefix("torch.")
+    return BY_ARRAY_NAME.get(text, text)

@@ -7,17 +7,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from .abi import FUNCTIONS, Status
-
-
-class OpkilnError(RuntimeError):
-    """A status other than OKL_OK. Its text is the library's message."""
-
-    def __init__(self, status: Status, message: str) -> None:
-        super().__init__(status, message)
-        self.status, self.message = status, message
-
-    def __str__(self) -> str:
-        return self.message
+from .errors import OpkilnError
 
 
 class Library:
@@ -40,6 +30,10 @@ class Library:
             function.restype = result
         return function
 
+    def address(self, name: str) -> int:
+        """Of any variable that it exports."""
+        return ctypes.addressof(ctypes.c_char.in_dll(self._loaded, name))
+
     def _check(self, status: Any, function: object, arguments: object) -> Any:
         if status:
-            raise OpkilnError(Status(status), self.c.okl_last_error().decode(errors="replace"))
+            raise OpkilnError(status, self.c.okl_last_error().decode(errors="replace"))

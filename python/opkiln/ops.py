@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from ctypes import POINTER, cast
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count, takewhile
 
 from . import abi, dtypes
-from .library import Library, OpkilnError
+from .errors import OpkilnError
+from .library import Library
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,9 @@ class Op:
         self.name: str = raw.name.decode()
         self.signature: str = raw.signature.decode()
         self.doc: str = raw.doc.decode()
+        outs, tensors = raw.out_count, raw.out_count + raw.in_count
+        names = tuple(name.decode() for name in raw.params[: tensors + raw.scalar_count])
+        self.outs, self.ins, self.scalars = names[:outs], names[outs:tensors], names[tensors:]
 
     @classmethod
     def find(cls, library: Library, name: str) -> Op:
@@ -46,6 +51,12 @@ class Op:
             names = tuple(dtypes.BY_CODE[code] for code in form.dtypes[: tensors + op.scalar_count])
             forms.append(Form(names[:outs], names[outs:tensors], names[tensors:]))
         return tuple(forms)
+
+
+def built_ops(library: Library, prefix: str) -> list[Op]:
+    """Those of a library from `opkiln-gen --build`."""
+    listed = cast(library.address(f"{prefix}__ops"), POINTER(abi.OP))
+    return [Op(found.contents) for found in takewhile(bool, (listed[i] for i in count()))]
 
 
 def all_ops(library: Library) -> list[Op]:

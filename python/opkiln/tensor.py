@@ -10,7 +10,8 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
 from . import abi, dtypes
-from .library import Library, OpkilnError
+from .errors import OpkilnError
+from .library import Library
 
 
 @dataclass(frozen=True, eq=False)

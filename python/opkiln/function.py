@@ -1,0 +1,109 @@
+"""An op as a Python function."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from ctypes import addressof
+from typing import Any
+
+from . import _native, abi, adapters, dtypes, options
+from .errors import OpkilnError
+from .ops import Op
+
+_LAST_AXIS = (-1,)
+# What the library's advice to a C program means here.
+_ADVICE = {
+    "allocate it first": "give out= or shape=",
+    "set its .dtype": "give dtype=",
+    "convert it with cast": "convert it first",
+}
+
+
+class Function:
+    """Takes the op's inputs and scalars, and gives its output, or a tuple of several.
+
+    out     an array to write in, or a tuple with an array or None for each output
+    axes    of an op that reduces: a number, several, or None for all; the last by default
+    shape   of the outputs where the inputs do not imply it; they start as zeros
+    dtype   of the outputs where the inputs do not imply it
+    """
+
+    def __init__(
+        self, op: Op, device: str, home: Any, derive: Callable[[str, Sequence[str]], Function]
+    ) -> None:
+        self.op, self.address, self.device = op, addressof(op.raw), device
+        self.input_count = len(op.ins)
+        self.__name__ = op.name
+        self.__doc__ = "\n\n".join(filter(None, (op.signature, op.doc, Function.__doc__)))
+        self._home, self._derive = home, derive
+        self._count = len(op.ins) + len(op.scalars)
+        self._usual_axes = abi.axes_mask(_LAST_AXIS) if op.raw.takes_axes else 0
+        self._gradients: dict[tuple[int, ...], Function] = {}
+
+    def __repr__(self) -> str:
+        return f"<opkiln op {self.op.signature}>"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return operator.getitem, (self._home, self.op.name)
+
+    def __call__(
+        self,
+        /,
+        *arguments: Any,
+        out: Any = None,
+        axes: int | Sequence[int] | None = _LAST_AXIS,
+        shape: int | Sequence[int] | None = None,
+        dtype: object = None,
+        **named: Any,
+    ) -> Any:
+        if named or len(arguments) != self._count:
+            arguments = options.in_order(self.op, arguments, named)
+        if self._count > self.input_count:
+            arguments = options.with_numbers(self.op, arguments)
+        mask = self._usual_axes if axes is _LAST_AXIS else options.axes_mask(self.op, axes)
+        try:
+            if out is None and shape is None and dtype is None:
+                first = arguments[0] if self.input_count else None
+                return adapters.BY_TYPE[type(first)].call(self, arguments, None, mask)
+            return self._call_with(arguments, options.outs(self.op, out), mask, shape, dtype)
+        except OpkilnError as error:
+            raise self._explained(error) from None
+
+    def gradients(
+        self, wanted: Sequence[int], arguments: Sequence[Any], seeds: Sequence[Any], axes: int
+    ) -> list[Any]:
+        """For each input its gradient if it is wanted, else None. `seeds` are of float outputs."""
+        count, found = self.input_count, dict[int, Any]()
+        given = (*arguments[:count], *seeds, *arguments[count:])
+        room = max(abi.MAX_TENSORS - count - len(seeds), 1)
+        for start in range(0, len(wanted), room):
+            some = tuple(wanted[start : start + room])
+            if some not in self._gradients:
+                self._gradients[some] = self._derive(self.op.name, [self.op.ins[i] for i in some])
+            made = adapters.BY_TYPE[type(seeds[0])].call(self._gradients[some], given, None, axes)
+            found.update(zip(some, made if len(some) > 1 else [made], strict=True))
+        return [found.get(i) for i in range(count)]
+
+    def _call_with(
+        self, arguments: tuple[Any, ...], outs: list[Any], axes: int, shape: Any, dtype: object
+    ) -> Any:
+        inputs = arguments[: self.input_count]
+        first = next((each for each in (*inputs, *outs) if each is not None), None)
+        adapter, codes = adapters.BY_TYPE[type(first)], [0] * len(outs)
+        if shape is not None or dtype is not None:
+            held = [each if each is None else adapter.dtype_of(each) for each in (*outs, *inputs)]
+            codes = [dtypes.CODES.get(name, 0) for name in options.dtypes_of(self.op, held, dtype)]
+        shaped = 0 if shape is None else _native.needed(self.address)
+        for i, code in enumerate(codes):
+            if outs[i] is None:
+                is_zeros = code and shaped >> i & 1
+                outs[i] = adapter.zeros(first, options.sizes(shape), code) if is_zeros else code
+        return adapter.call(self, arguments, tuple(outs), axes)
+
+    def _explained(self, error: OpkilnError) -> OpkilnError:
+        message = error.message
+        for theirs, ours in _ADVICE.items():
+            message = message.replace(theirs, ours)
+        lines = (f"    op {line}" for line in self.op.signature.splitlines())
+        return OpkilnError(error.status, "\n".join([message, *lines]))
