@@ -3,7 +3,8 @@
 A block with no language holds specs if a line starts with `op`. A page's specs are generated with
 the prefix `my`. Its C blocks are compiled as C11 and as C++17. One that has a `main` is also run,
 and must print what the next `text` block shows, if the line before that ends in "prints:". One that
-defines no function is taken as the body of one, where the names of AMBIENT are declared.
+defines no function is taken as the body of one, where the names of AMBIENT are declared. The same
+goes for `cpp` blocks, which are only compiled as C++17, with the names of CPP_AMBIENT.
 """
 
 import os
@@ -33,6 +34,13 @@ AMBIENT = """
 extern okl_context *ctx;
 extern okl_tensor a, b, c, s, w, x, y, z, out, bias, total, d_b, d_w, d_x, d_y;
 """
+CPP_AMBIENT = """
+#include <iostream>
+#include <opkiln/opkiln.hpp>
+extern okl::context ctx;
+extern okl::tensor x, y;
+"""
+LANGUAGES = {"c": (AMBIENT, [CXX, CC]), "cpp": (CPP_AMBIENT, [CXX])}
 INCLUDE = re.compile(r"^#include.*\n", re.MULTILINE)
 DEFINITION = re.compile(r"^(?!if|for|while|switch)\w+ [^=;]*\) \{", re.MULTILINE)
 
@@ -60,7 +68,8 @@ def specs(page):
 
 
 def c_blocks(page, whole=False, cuda=False):
-    found = (b for b in blocks(page) if b.language == "c" and ("int main(" in b.text) == whole)
+    code = (b for b in blocks(page) if b.language in LANGUAGES)
+    found = (b for b in code if ("int main(" in b.text) == whole)
     return [b for b in found if ("#include <cuda" in b.text) == cuda]
 
 
@@ -95,14 +104,21 @@ def folder_of(tmp_path_factory):
 
 
 def compile_parts(folder, page, parts, *flags):
-    source = AMBIENT + ('#include "my.h"\n' if specs(page) else "")
+    for language in {block.language for block in parts}:
+        ambient, compilers = LANGUAGES[language]
+        source = joined(page, ambient, [block for block in parts if block.language == language])
+        for cc in compilers:
+            run(folder, *cc, *FLAGS, *flags, "-Wno-unused", "-fsyntax-only", "-", source=source)
+
+
+def joined(page, ambient, parts):
+    source = ambient + ('#include "my.h"\n' if specs(page) else "")
     for block in parts:
         body = f'#line {block.line} "{page.name}"\n' + INCLUDE.sub("\n", block.text)
         if not DEFINITION.search(block.text):
             body = f"void line_{block.line}(void) {{\n{body}}}\n"
         source += "".join(INCLUDE.findall(block.text)) + body
-    for compiler in CC, CXX:
-        run(folder, *compiler, *FLAGS, *flags, "-Wno-unused", "-fsyntax-only", "-", source=source)
+    return source
 
 
 @pytest.mark.parametrize("page", cases(specs))
@@ -129,18 +145,20 @@ def test_programs_print_what_is_shown(page, folder_of):
     link += shlex.split(os.environ.get("CFLAGS", ""))
     for block in c_blocks(page, whole=True):
         own = ["my.c"] if '"my.h"' in block.text else []
-        run(folder, *CXX, *FLAGS, "-fsyntax-only", "-", source=block.text)
-        run(folder, *CC, *FLAGS, "-", *own, *link, source=block.text)
+        *others, compiler = LANGUAGES[block.language][1]
+        for other in others:
+            run(folder, *other, *FLAGS, "-fsyntax-only", "-", source=block.text)
+        run(folder, *compiler, *FLAGS, "-", *own, *link, source=block.text)
         printed = run(folder, "./a.out")
-        later = (b for b in blocks(page) if b.line > block.line and b.language in ("c", "text"))
-        shown = next(later, None)
+        later = (b for b in blocks(page) if b.line > block.line)
+        shown = next((b for b in later if b.language in (*LANGUAGES, "text")), None)
         if shown and shown.lead.endswith("prints:"):
             assert printed == shown.text
 
 
 def test_the_manual_names_the_whole_api():
     manual = "".join((ROOT / "docs" / name).read_text() for name in ("c-api.md", "deployment.md"))
-    public = ("core", "op", "version", "dlpack", "precompile")
+    public = ("core", "op", "version", "dlpack", "precompile", "io")
     headers = [ROOT / f"include/opkiln/{name}.h" for name in public]
     names = {n for h in headers for n in re.findall(r"\b(?:okl|OKL)_[^\W_]\w*", h.read_text())}
     names |= set(re.findall(r'\{"(\w+)", ', (ROOT / "runtime/device/context.c").read_text()))
