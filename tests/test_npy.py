@@ -43,8 +43,8 @@ def written(array, writer=np.lib.format.write_array, **options):
     return file.getvalue()
 
 
-def by_hand(header, data=SIX.tobytes()):
-    return b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header.encode() + data
+def by_hand(header):
+    return b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header.encode() + SIX.tobytes()
 
 
 def claiming(shape, descr="<i2"):
