@@ -23,9 +23,16 @@ const char *cache_folder(const cli_args *args) {
     return named ? named : usual;
 }
 
+/* A library that opkiln-gen has built from spec files. */
+static bool is_build(const char *name) {
+    if (strncmp(name, "ops-", 4) || strspn(name + 4, "0123456789abcdef") != OKL_KEY_DIGITS)
+        return false;
+    return !strcmp(name + 4 + OKL_KEY_DIGITS, ".so");
+}
+
 static int is_ours(const struct dirent *item) {
     return okl__is_entry(item->d_name) || okl__is_draft(item->d_name) ||
-           okl__is_stamp(item->d_name);
+           okl__is_stamp(item->d_name) || is_build(item->d_name);
 }
 
 /* Whether two files' names start with the same label. */
@@ -55,11 +62,13 @@ static cli_usage walk(const char *path, action doing) {
             if (doing == CLEAR && unlinkat(folder, name, 0) != 0 && errno != ENOENT)
                 quit(EXIT_FAILED, "cannot delete %s in '%s': %s", name, path, strerror(errno));
             label.entries += okl__is_entry(name);
-            label.bytes += info.st_size;
+            total.builds += is_build(name);
+            *(is_build(name) ? &total.build_bytes : &label.bytes) += info.st_size;
         }
         if (i + 1 == count || !same_label(name, items[i + 1]->d_name)) {
             if (doing == LIST && label.entries) print_usage(name, label);
-            total = (cli_usage){total.entries + label.entries, total.bytes + label.bytes};
+            total.entries += label.entries;
+            total.bytes += label.bytes;
             label = (cli_usage){0};
         }
         free(items[i]);
@@ -89,11 +98,18 @@ static void run(const cli_args *args) {
         const cli_usage gone = walk(path, CLEAR);
         printf("deleted %" PRId64 " kernels (%.1f MiB) from %s\n", gone.entries,
                (double)gone.bytes / (1 << 20), path);
+        if (gone.builds)
+            printf("deleted %" PRId64 " builds of spec files (%.1f MiB)\n", gone.builds,
+                   (double)gone.build_bytes / (1 << 20));
         return;
     }
     printf("%s%s\n", path, remark(path));
-    print_usage("total", walk(path, LIST));
+    const cli_usage usage = walk(path, LIST);
+    print_usage("total", usage);
     printf("  the cap is %" PRId64 " MiB\n", okl__cache_cap_mb());
+    if (usage.builds)
+        printf("  %-8s %7" PRId64 " builds  %9.1f MiB\n", "specs", usage.builds,
+               (double)usage.build_bytes / (1 << 20));
 }
 
 const cli_command cache_command = {
@@ -101,8 +117,8 @@ const cli_command cache_command = {
     .operands = " [show | clear]",
     .summary = "show or clear the kernel cache",
     .details =
-        "Shows where the cache is and what it holds, or deletes its kernels. Other files in\n"
-        "the folder are left alone.",
+        "Shows where the cache is and what it holds, or deletes its kernels and its builds of\n"
+        "spec files. Other files in the folder are left alone.",
     .most = 1,
     .flags = {{"--folder", "DIR", "the cache (default: the one that apps use)"}},
     .run = run,

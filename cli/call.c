@@ -2,132 +2,11 @@
 #include "cli.h"
 
 #include "base/settings.h"
-#include "call/steps.h"
 
+#include <ctype.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
-
-/* The dtypes that a tensor can have, given those that are chosen. */
-static uint32_t choices(const okl_op *op, const okl_dtype *chosen, int tensor) {
-    uint32_t found = 0;
-    for (const okl_form *form = op->forms; form < op->forms + op->form_count; form++) {
-        bool agrees = true;
-        for (int i = 0; i < op->out_count + op->in_count; i++)
-            agrees &= !chosen[i] || chosen[i] == form->dtypes[i];
-        found |= (uint32_t)agrees << form->dtypes[tensor];
-    }
-    return found;
-}
-
-static _Noreturn void refuse_dtype(const okl_op *op, int tensor, const char *name, uint32_t among) {
-    char list[128] = "";
-    for (int dtype = 0, length = 0; among >> dtype; dtype++)
-        if (among >> dtype & 1) length += sprintf(list + length, " %s", okl_dtype_name(dtype));
-    quit(EXIT_USAGE, "%s: '%s' cannot be %s\nchoose from:%s", op->name, op->params[tensor], name,
-         list);
-}
-
-static int tensor_count(const okl_op *op) {
-    return op->out_count + op->in_count;
-}
-
-static int inputs_first(const okl_op *op, int n) {
-    return (n + op->out_count) % tensor_count(op);
-}
-
-/* The dtypes that a word of a signature stands for; none if it is not a dtype or a set. */
-static uint32_t dtypes_named(const char *word) {
-    static const struct {
-        const char *name;
-        okl_dtype first, last;
-    } sets[] = {{"sint", OKL_I8, OKL_I64},    {"uint", OKL_U8, OKL_U64},
-                {"int", OKL_I8, OKL_U64},     {"float", OKL_F8E4M3, OKL_F64},
-                {"real", OKL_I8, OKL_F64},    {"complex", OKL_C64, OKL_C128},
-                {"number", OKL_I8, OKL_C128}, {"all", OKL_BOOL, OKL_C128}};
-    for (size_t i = 0; i < sizeof sets / sizeof *sets; i++)
-        if (!strcmp(word, sets[i].name)) return (2U << sets[i].last) - (1U << sets[i].first);
-    for (int dtype = OKL_BOOL; dtype <= OKL_C128; dtype++)
-        if (!strcmp(word, okl_dtype_name(dtype))) return 1U << dtype;
-    return 0;
-}
-
-/* The dtypes that the op's type variable number `n` ranges over. Only its signature tells. */
-static uint32_t range_of(const okl_op *op, int n) {
-    uint32_t range = 0;
-    for (const char *const *line = split(op->signature, "\n"); *line; line++) {
-        const char *types = *line + strlen(*line);
-        while (!strchr(")]", types[-1])) types--;
-        const char *const *variable = split(types, ",");
-        for (int i = 0; i < n && *variable; i++) variable++;
-        if (!*variable) return 0;
-        bool in_range = false; /* past "for" or "in" */
-        for (const char *const *word = split(*variable, " |"); *word; word++) {
-            if (in_range) range |= dtypes_named(*word);
-            in_range |= !strcmp(*word, n ? "in" : "for");
-        }
-    }
-    return range;
-}
-
-/* Takes the names from the `n`th on as type variables, and gives each to an open tensor that can
- * have it. A variable with a single dtype leaves none open. */
-static bool settle_any(const okl_op *op, const char *const *names, int n, okl_dtype *chosen) {
-    if (!names[n]) return true;
-    const okl_dtype dtype = find_dtype(names[n]);
-    const uint32_t range = range_of(op, n);
-    if (!(range >> dtype & 1)) return false;
-    if (range == 1U << dtype) return settle_any(op, names, n + 1, chosen);
-    for (int k = 0; k < tensor_count(op); k++) {
-        const int i = inputs_first(op, k);
-        const uint32_t among = choices(op, chosen, i);
-        if (!(among & (among - 1)) || !(among >> dtype & 1)) continue;
-        chosen[i] = dtype;
-        if (settle_any(op, names, n + 1, chosen)) return true;
-        chosen[i] = OKL_NO_DTYPE;
-    }
-    return false;
-}
-
-/* The form that has the chosen dtypes, and the default one for each tensor that is still open. */
-static const okl_form *form_with(const okl_op *op, okl_dtype *chosen) {
-    for (int n = 0; n < tensor_count(op); n++) {
-        const int i = inputs_first(op, n);
-        const uint32_t among = choices(op, chosen, i);
-        chosen[i] = among >> OKL_F32 & 1   ? OKL_F32
-                    : among >> OKL_I32 & 1 ? OKL_I32
-                                           : (okl_dtype)__builtin_ctz(among);
-    }
-    for (const okl_form *form = op->forms;; form++) {
-        int i = 0;
-        while (i < tensor_count(op) && form->dtypes[i] == chosen[i]) i++;
-        if (i == tensor_count(op)) return form;
-    }
-}
-
-/* Each name settles the next tensor, inputs first, whose dtype is still open. Names that do not
- * fit that way are taken as the op's type variables. */
-static const okl_form *find_form(const okl_op *op, const char *list) {
-    okl_dtype chosen[OKL_MAX_TENSORS] = {0}, otherwise[OKL_MAX_TENSORS] = {0};
-    if (!list) return form_with(op, chosen);
-    const char *const *names = split(list, ","), *const *name = names;
-    int misfit = -1;
-    for (int n = 0; n < tensor_count(op) && *name && misfit < 0; n++) {
-        const int i = inputs_first(op, n);
-        const uint32_t among = choices(op, chosen, i);
-        if (!(among & (among - 1)) && (op->form_count > 1 || n > 0)) continue;
-        if (among >> find_dtype(*name) & 1)
-            chosen[i] = find_dtype(*name++);
-        else
-            misfit = i;
-    }
-    if (!*name) return form_with(op, chosen);
-    if (settle_any(op, names, 0, otherwise)) return form_with(op, otherwise);
-    if (op->form_count == 1)
-        quit(EXIT_USAGE, "%s cannot be %s: it is defined only as\n%s", op->name, list,
-             op->signature);
-    if (misfit >= 0) refuse_dtype(op, misfit, *name, choices(op, chosen, misfit));
-    quit(EXIT_USAGE, "%s has no use for '%s' in --dtype %s", op->name, *name, list);
-}
 
 static okl_axes parse_axes(const okl_op *op, const char *list) {
     if (!list) return op->takes_axes ? OKL_AXIS(-1) : 0;
@@ -161,23 +40,34 @@ uint32_t named_tensors(const cli_args *args, const okl_op *op, const char *name)
     return tensors;
 }
 
+/* Not a number, a shape or a file, unless an op has that name. */
+static bool is_a_name(const char *word) {
+    static const char *const numbers[] = {"inf", "infinity", "nan", "true", "false", NULL};
+    for (const char *at = word; *at; at++)
+        if (!isalpha((unsigned char)*at) && *at != '_' &&
+            (at == word || !isdigit((unsigned char)*at)))
+            return false;
+    for (int i = 0; numbers[i]; i++)
+        if (!strcasecmp(word, numbers[i])) return okl_find_op(word);
+    return true;
+}
+
+static const okl_op *only_op(int first) {
+    if (!okl_nth_op(first + 1)) return okl_nth_op(first);
+    fputs("opkiln: there are several ops, so name one after the file\nchoose from:", stderr);
+    for (int i = first; okl_nth_op(i); i++) fprintf(stderr, " %s", okl_nth_op(i)->name);
+    fputc('\n', stderr);
+    exit(EXIT_USAGE);
+}
+
 cli_call begin_call(const cli_args *args) {
-    load_library(args);
-    const okl_op *op = find_op(args->operands[0]);
-    const okl_form *form = find_form(op, flag(args, "--dtype", NULL));
-    okl_steps steps;
-    okl__find_steps(op, form, &steps);
-    cli_call call = {op, form, *okl__last_step(&steps), steps.nest,
-                     .axes = parse_axes(op, flag(args, "--axes", NULL))};
-    const uint32_t narrow = named_tensors(args, op, "--i32");
-    for (int i = 0; i < tensor_count(op); i++) {
-        if (okl__has(narrow & ~okl__takes_i32(op), i))
-            quit(EXIT_USAGE, "--i32 is for inputs that are declared i64, and '%s' is not\n%s",
-                 op->params[i], op->signature);
-        const bool narrowed = okl__has(narrow, i) && form->dtypes[i] == OKL_I64;
-        call.tensors[i].dtype = narrowed ? OKL_I32 : form->dtypes[i];
-    }
-    return call;
+    const cli_own own = load_own_ops(args);
+    const bool named =
+        !own.files || (own.files < args->count && is_a_name(args->operands[own.files]));
+    const okl_op *op = named ? find_op(args->operands[own.files]) : only_op(own.first);
+    return (cli_call){op, .axes = parse_axes(op, flag(args, "--axes", NULL)),
+                      .operand_count = args->count - own.files - named,
+                      .operands = args->operands + own.files + named};
 }
 
 int parse_shape(const char *text, int64_t *shape) {
@@ -188,14 +78,14 @@ int parse_shape(const char *text, int64_t *shape) {
     return rank;
 }
 
-const char *const *one_each(const cli_args *args, const char *name, const char *separator,
-                            int wanted) {
+const char *const *one_each(const cli_args *args, const okl_op *op, const char *name,
+                            const char *separator, int wanted) {
     if (!flag(args, name, NULL)) return NULL;
     const char *const *items = split(flag(args, name, NULL), separator);
     int count = 0;
     while (items[count]) count++;
     if (count != wanted)
-        quit(EXIT_USAGE, "%s lists %d, but %s has %d", name, count, args->operands[0], wanted);
+        quit(EXIT_USAGE, "%s lists %d, but %s has %d", name, count, op->name, wanted);
     return items;
 }
 

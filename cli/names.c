@@ -1,4 +1,4 @@
-/* Finds the op, dtype, architecture, device or library that a word names. */
+/* Finds the op, dtype, architecture or device that a word names. */
 #include "cli.h"
 
 #include "backends/devices.h"
@@ -6,10 +6,6 @@
 #include "precompile/dry.h"
 
 #include <ctype.h>
-#include <dlfcn.h>
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 static const char *nth_op(const void *unused, int index) {
@@ -60,30 +56,4 @@ okl_context *open_device(const cli_args *args) {
     okl_context *ctx;
     must(okl_open(&ctx, named));
     return ctx;
-}
-
-int load_library(const cli_args *args) {
-    const char *file = flag(args, "--library", NULL), *prefix = flag(args, "--prefix", NULL);
-    if (!file && prefix) quit(EXIT_USAGE, "--prefix goes with --library");
-    if (!file) return 0;
-    char path[PATH_MAX], symbol[256];
-    /* dlopen would search the loader's path for a bare name. */
-    void *library = realpath(file, path) ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : NULL;
-    if (!library) {
-        const char *why = dlerror();
-        quit(EXIT_USAGE, "cannot load %s: %s", file, why ? why : "there is no such file");
-    }
-    const char *stem = basename(file) + (strncmp(basename(file), "lib", 3) ? 0 : 3);
-    snprintf(symbol, sizeof symbol, "%.*s_register", prefix ? 200 : (int)strcspn(stem, "."),
-             prefix ? prefix : stem);
-    void *found = dlsym(library, symbol);
-    if (!found) quit(EXIT_USAGE, "%s has no %s; give its ops' prefix in --prefix", file, symbol);
-    okl_status (*register_ops)(void);
-    memcpy(&register_ops, &found, sizeof found);
-    int first = 0;
-    while (okl_nth_op(first)) first++;
-    must(register_ops());
-    if (!okl_nth_op(first))
-        quit(EXIT_USAGE, "%s has no ops, or keeps them in a private copy of opkiln", file);
-    return first;
 }

@@ -101,11 +101,7 @@ static void read_item(reader *r, int depth) { /* NOLINT(misc-no-recursion) */
 
 okl_tensor parse_tensor(const char *name, const char *text, okl_dtype dtype) {
     const size_t length = strlen(text);
-    if (strchr(text, ',') && !strchr(text, '[')) {
-        char *list = must_allocate(length + 3, 1);
-        snprintf(list, length + 3, "[%s]", text);
-        text = list;
-    }
+    if (strchr(text, ',') && !strchr(text, '[')) text = text_of("[%s]", text);
     reader r = {
         name, text,
         .t = {must_allocate(length + 1, okl_dtype_size(dtype)), .dtype = dtype, .rank = -1}};

@@ -1,6 +1,7 @@
 /* opkiln ops */
 #include "cli.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -25,16 +26,18 @@ static void show_op(const okl_op *op) {
 }
 
 static void run(const cli_args *args) {
-    const int first = load_library(args);
-    if (args->count) {
-        show_op(find_op(args->operands[0]));
+    const cli_own own = load_own_ops(args);
+    if (args->count > own.files + 1)
+        quit(EXIT_USAGE, "too many arguments; usage: opkiln ops%s", args->command->operands);
+    if (args->count > own.files) {
+        show_op(find_op(args->operands[own.files]));
         return;
     }
     const char *word = flag(args, "--search", ""), *named = flag(args, "--dtype", NULL);
     const okl_dtype dtype = named ? find_dtype(named) : OKL_NO_DTYPE;
     int shown = 0;
     const okl_op *op;
-    for (int i = first; (op = okl_nth_op(i)); i++) {
+    for (int i = own.first; (op = okl_nth_op(i)); i++) {
         if (dtype && !takes(op, dtype)) continue;
         if (!strcasestr(op->name, word) && !strcasestr(op->doc, word)) continue;
         printf("%-*.*s%s%.*s\n", *op->doc ? 39 : 0, (int)strcspn(op->signature, ")") + 1,
@@ -46,11 +49,12 @@ static void run(const cli_args *args) {
 
 const cli_command ops_command = {
     .name = "ops",
-    .operands = " [OP]",
+    .operands = " [FILE.ops] [OP]",
     .summary = "list the ops, or describe one",
-    .details = "Lists the ops: the catalogue's, or those of a library. With OP, shows its\n"
-               "signature, its documentation and each combination of dtypes that it takes.",
-    .most = 1,
+    .details =
+        "Lists the ops: the catalogue's, or those of a spec file or a library. With OP, shows\n"
+        "its signature, its documentation and each combination of dtypes that it takes.",
+    .most = INT_MAX,
     .flags = {{"--search", "WORD", "list ops with this in their name or documentation"},
               {"--dtype", "DTYPE", "list ops that take or give this dtype"},
               LIBRARY_FLAGS},

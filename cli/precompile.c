@@ -66,19 +66,20 @@ static bool takes_any(const okl_op *op, uint32_t dtypes) {
     return false;
 }
 
-/* An op of the library may have either name. */
+/* An app's own op may have either name. */
 static bool names_a_sort(const char *name) {
     return (!strcmp(name, "sort") || !strcmp(name, "topk")) && !okl_find_op(name);
 }
 
-/* The named ops and the library's, else the catalogue and the sorts. */
+/* The named ops and the app's own, else the catalogue and the sorts. */
 static okl_wanted choose_ops(const cli_args *args, uint32_t dtypes) {
-    const int first = load_library(args);
+    const cli_own own = load_own_ops(args);
+    const int first = own.first;
     int known = 0;
     while (okl_nth_op(known)) known++;
     const okl_op **ops = must_allocate((size_t)known + args->count, sizeof(const okl_op *));
     okl_wanted wanted = {ops, .sorts = !first && !args->count};
-    for (int i = 0; i < args->count; i++) {
+    for (int i = own.files; i < args->count; i++) {
         if (names_a_sort(args->operands[i])) {
             wanted.sorts = true;
             continue;
@@ -176,12 +177,12 @@ static void run(const cli_args *args) {
 
 const cli_command precompile_command = {
     .name = "precompile",
-    .operands = " [OP...]",
+    .operands = " [FILE.ops] [OP...]",
     .summary = "fill a cache for CUDA architectures, with no GPU",
     .details =
         "Compiles enough kernels for every call of the ops, so that an app needs no NVRTC\n"
-        "and its cache may be read-only. The ops are copy, those named, and all of\n"
-        "--library; with neither, the whole catalogue. What the cache has is skipped.\n"
+        "and its cache may be read-only. The ops are copy, those named, and all of a spec\n"
+        "file or --library; with none, the whole catalogue. What the cache has is skipped.\n"
         "The name sort or topk stands for both of those, which the catalogue includes.\n\n"
         "  opkiln precompile add softmax matmul --arch sm_90 --dtype f32,bf16 --folder kernels",
     .most = INT_MAX,

@@ -6,63 +6,100 @@
 
 #include <string.h>
 
-enum { USUAL_BITS = 24 };
+enum { USUAL_BITS = 24, LEAST_BITS = 4 };
 
-/* About 2^24 elements, with as many axes as the op has subscripts for a tensor. */
-static okl_sample_call usual_sample(const cli_call *call) {
+/* About 2^bits elements, with as many axes as the op has subscripts for a tensor. */
+static okl_sample_call usual_sample(const cli_call *call, int bits) {
     if (okl__is_matmul(&call->step)) return (okl_sample_call){3, .shape = {1024, 1024, 1024}};
     int rank = okl__leading_rank(call->op, call->form);
     for (int i = 0; i < OKL_MAX_TENSORS; i++)
         if (call->form->code->ranks[i] > rank) rank = call->form->code->ranks[i];
     okl_sample_call sample = {.rank = rank > 2 ? rank : 2};
-    for (int d = 0; d < sample.rank; d++) sample.shape[d] = 1 << USUAL_BITS / sample.rank;
+    for (int d = 0; d < sample.rank; d++) sample.shape[d] = 1 << bits / sample.rank;
     return sample;
 }
 
-/* Gives the tensors their shapes, and returns the outputs that are left to the call. */
-static uint32_t describe(const cli_args *args, cli_call *call) {
+/* The shape or file that was given for each tensor, or NULL. Returns whether the inputs were. */
+static bool read_texts(const cli_args *args, const cli_call *call, const char **texts) {
     const okl_op *op = call->op;
-    const char *shape = flag(args, "--shape", NULL);
-    const char *const *inputs = one_each(args, "--inputs", ",", op->in_count);
-    const char *const *outputs = one_each(args, "--outputs", ",", op->out_count);
-    if (shape && inputs && outputs)
+    const char *const *inputs = one_each(args, op, "--inputs", ",", op->in_count);
+    const char *const *outputs = one_each(args, op, "--outputs", ",", op->out_count);
+    const int count = call->operand_count;
+    if (count && inputs) quit(EXIT_USAGE, "give the inputs after the op or in --inputs, not both");
+    if (count && count != op->in_count && count != op->in_count + op->scalar_count)
+        quit(EXIT_USAGE,
+             "%s takes a shape or a .npy file for each input, then all its scalars or none, but "
+             "got %d\n%s",
+             op->name, count, op->signature);
+    for (int n = 0; n < count && n < op->in_count; n++)
+        if (!is_npy(call->operands[n]) && strpbrk(call->operands[n], ",[.-"))
+            quit(EXIT_USAGE, "%s: '%.100s' is neither a shape, such as 4096x768, nor a .npy file",
+                 op->params[op->out_count + n], call->operands[n]);
+    if (count && op->in_count) inputs = (const char *const *)call->operands;
+    if (inputs && outputs && flag(args, "--shape", NULL))
         quit(EXIT_USAGE, "--inputs and --outputs leave no tensor for --shape");
-    okl_tensor described[OKL_MAX_TENSORS] = {OKL_EMPTY};
-    uint32_t left = shape ? 0 : (1U << op->out_count) - 1;
-    if (!inputs) {
-        okl_sample_call sample = usual_sample(call);
-        sample.axes = call->axes;
-        if (shape) sample.rank = parse_shape(shape, sample.shape);
-        must(okl__describe_sample(op, call->form, &sample, described, &left));
+    if (inputs && flag(args, "--sizes", NULL))
+        quit(EXIT_USAGE, "give --sizes or the inputs' shapes, not both");
+    for (int i = 0; i < op->out_count; i++)
+        texts[i] = outputs ? outputs[i] : inputs ? flag(args, "--shape", NULL) : NULL;
+    for (int n = 0; inputs && n < op->in_count; n++) texts[op->out_count + n] = inputs[n];
+    return inputs;
+}
+
+static void read_scalars(const cli_args *args, cli_call *call) {
+    const okl_op *op = call->op;
+    const char *const *scalars = one_each(args, op, "--scalars", ",", op->scalar_count);
+    if (call->operand_count > op->in_count) {
+        if (scalars)
+            quit(EXIT_USAGE, "give the scalars after the inputs or in --scalars, not both");
+        scalars = (const char *const *)call->operands + op->in_count;
     }
-    for (int i = 0; i < op->out_count + op->in_count; i++) {
-        const char *own = i < op->out_count && outputs ? outputs[i]
-                          : !inputs                    ? NULL
-                          : i < op->out_count          ? shape
-                                                       : inputs[i - op->out_count];
-        if (own) described[i].rank = parse_shape(own, described[i].shape);
+    for (int i = 0; scalars && i < op->scalar_count; i++)
+        call->scalars[i] = parse_scalar(op->params[tensor_count(op) + i], scalars[i]);
+    call->has_scalars = scalars;
+}
+
+/* Gives the tensors the shapes of a sample, and returns the outputs that are left to the call. */
+static uint32_t make_up_shapes(const cli_args *args, cli_call *call, int bits) {
+    const char *shape = flag(args, "--shape", NULL), *sizes = flag(args, "--sizes", NULL);
+    okl_sample_call sample = usual_sample(call, bits);
+    sample.axes = call->axes;
+    if (shape) sample.rank = parse_shape(shape, sample.shape);
+    if (sizes) size_shape(args, call, &sample);
+    okl_tensor described[OKL_MAX_TENSORS];
+    uint32_t left;
+    must(okl__describe_sample(call->op, call->form, &sample, described, &left));
+    for (int i = 0; i < tensor_count(call->op); i++) {
         described[i].dtype = call->tensors[i].dtype;
         call->tensors[i] = described[i];
     }
-    return outputs ? 0 : left;
+    if (sizes) size_axes(args, call);
+    return left;
+}
+
+/* The same for the tensors that have a text. Returns those. */
+static uint32_t take_shapes(cli_call *call, const char *const *texts) {
+    uint32_t taken = 0;
+    for (int i = 0; i < tensor_count(call->op); i++) {
+        okl_tensor *t = &call->tensors[i];
+        if (!texts[i]) continue;
+        taken |= 1U << i;
+        t->rank = is_npy(texts[i]) ? call->files[i].rank : parse_shape(texts[i], t->shape);
+        if (is_npy(texts[i])) memcpy(t->shape, call->files[i].shape, sizeof t->shape);
+    }
+    return taken;
 }
 
 static void allocate(const cli_args *args, okl_context *ctx, cli_call *call, uint32_t left) {
-    const uint32_t transposed = named_tensors(args, call->op, "--transpose");
-    const uint32_t channels_last = named_tensors(args, call->op, "--channels-last");
-    if (transposed & channels_last)
-        quit(EXIT_USAGE, "a tensor cannot be in both --transpose and --channels-last");
-    for (int i = 0; i < call->op->out_count + call->op->in_count; i++) {
-        const int fastest = okl__has(transposed, i)      ? OKL_TRANSPOSED
-                            : okl__has(channels_last, i) ? OKL_CHANNELS_LAST
-                                                         : OKL_ROW_MAJOR_ORDER;
-        if (!okl__has(left, i)) must(okl__alloc_described(ctx, &call->tensors[i], fastest));
+    for (int i = 0; i < tensor_count(call->op); i++) {
+        if (okl__has(left, i))
+            call->tensors[i] = (okl_tensor){.dtype = call->tensors[i].dtype};
+        else
+            lay_out(args, ctx, call, i);
     }
 }
 
-/* Makes the call on a dry context, to settle the scalars that were not given and the shapes of the
- * outputs that are left to it. Returns those that still are. The real call reports any failure. */
-static uint32_t rehearse(const cli_args *args, cli_call *call, uint32_t left) {
+bool rehearse(const cli_args *args, cli_call *call, uint32_t left) {
     static const okl_target any = {
         "opencl",    .warp = 1,   .units = 16, .max_group = 256, .shared_bytes = 32 << 10,
         .gpu = true, .fp64 = true};
@@ -71,7 +108,7 @@ static uint32_t rehearse(const cli_args *args, cli_call *call, uint32_t left) {
     must(okl__open_dry(&dry, &any));
     allocate(args, dry, &trial, left);
     const okl_status status =
-        flag(args, "--scalars", NULL)
+        call->has_scalars
             ? run_call(dry, &trial)
             : okl__call_with_guesses(dry, call->op, trial.tensors, call->scalars, call->axes);
     for (int i = 0; status == OKL_OK && i < call->op->out_count; i++) {
@@ -79,15 +116,26 @@ static uint32_t rehearse(const cli_args *args, cli_call *call, uint32_t left) {
         memcpy(call->tensors[i].shape, trial.tensors[i].shape, sizeof trial.tensors[i].shape);
     }
     okl_close(dry);
-    return status == OKL_OK ? 0 : left;
+    return status == OKL_OK;
 }
 
-void make_sample(const cli_args *args, okl_context *ctx, cli_call *call) {
-    const okl_op *op = call->op;
-    const char *const *scalars = one_each(args, "--scalars", ",", op->scalar_count);
-    for (int i = 0; scalars && i < op->scalar_count; i++)
-        call->scalars[i] = parse_scalar(op->params[op->out_count + op->in_count + i], scalars[i]);
-    allocate(args, ctx, call, rehearse(args, call, describe(args, call)));
+void make_sample(const cli_args *args, okl_context *ctx, cli_call *call, bool timed) {
+    const char *texts[OKL_MAX_TENSORS] = {0};
+    const bool has_inputs = read_texts(args, call, texts), sized = flag(args, "--sizes", NULL);
+    choose_form(args, call, texts);
+    read_scalars(args, call);
+    const bool may_shrink =
+        timed && call->nest && !has_inputs && !sized && !*texts && !flag(args, "--shape", NULL);
+    for (int bits = USUAL_BITS;; bits--) {
+        uint32_t left =
+            has_inputs ? (1U << call->op->out_count) - 1 : make_up_shapes(args, call, bits);
+        left &= ~take_shapes(call, texts);
+        if (sized) size_ranges(args, call, left);
+        const bool fits = rehearse(args, call, left); /* if not, the real call says why */
+        if (fits && may_shrink && bits > LEAST_BITS && is_laborious(call)) continue;
+        allocate(args, ctx, call, fits ? 0 : left);
+        return;
+    }
 }
 
 void run_sample(okl_context *ctx, cli_call *call) {

@@ -5,6 +5,7 @@
 #include "device/context.h"
 #include "precompile/dry.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -59,7 +60,7 @@ static void run(const cli_args *args) {
     const okl_target target = find_target(args);
     okl_context *dry;
     must(okl__open_dry(&dry, &target));
-    make_sample(args, dry, &call);
+    make_sample(args, dry, &call, false);
     run_sample(dry, &call);
     int64_t count;
     const okl_noted *kernels = okl__noted(dry, &count);
@@ -72,13 +73,15 @@ static void run(const cli_args *args) {
 
 const cli_command source_command = {
     .name = "source",
-    .operands = " OP",
+    .operands = " [FILE.ops] OP [INPUT...] [SCALAR...]",
     .summary = "print the exact text that gets compiled",
     .details = "Prints the CUDA or OpenCL C that a call of the op hands to the compiler. The loop\n"
-               "depends on the shapes and the device. With --arch no GPU is needed.\n\n"
-               "  opkiln source softmax --dtype bf16 --shape 4096x768 --arch sm_90",
+               "depends on the shapes and the device. With --arch no GPU is needed. An input is a\n"
+               "shape or a .npy file.\n\n"
+               "  opkiln source softmax --dtype bf16 --shape 4096x768 --arch sm_90\n"
+               "  opkiln source my.ops soft_clip 64x768 --strides x=1x64 --arch sm_90",
     .least = 1,
-    .most = 1,
+    .most = INT_MAX,
     .flags = {CALL_FLAGS,
               {"--arch", "NAME", "a CUDA architecture such as sm_90, in place of --device"},
               SAMPLE_FLAGS,

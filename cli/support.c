@@ -1,4 +1,4 @@
-/* Quitting with a message, memory that lasts, and the clock. */
+/* Quitting with a message, memory and text that last, and the clock. */
 #include "cli.h"
 
 #include <stdarg.h>
@@ -43,6 +43,22 @@ const char *const *split(const char *text, const char *separators) {
     const char **fields = must_allocate(size + 1, sizeof *fields);
     for (int i = 0; rest; i++) fields[i] = strsep(&rest, separators);
     return fields;
+}
+
+char *text_of(const char *format, ...) {
+    va_list values, again;
+    va_start(values, format);
+    va_copy(again, values);
+    const size_t size = (size_t)vsnprintf(NULL, 0, format, values) + 1;
+    char *text = must_allocate(size, 1);
+    vsnprintf(text, size, format, again);
+    va_end(again);
+    va_end(values);
+    return text;
+}
+
+bool ends_with(const char *text, const char *end) {
+    return strlen(text) >= strlen(end) && !strcmp(text + strlen(text) - strlen(end), end);
 }
 
 double seconds(void) {

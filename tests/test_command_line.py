@@ -18,38 +18,8 @@ import pytest
 from gen.files import app_files
 from gen.front import load
 
-ROOT = Path(__file__).resolve().parent.parent
-OPKILN = ROOT / os.environ.get("OPKILN_BUILD", "build") / "opkiln"
 COMMANDS = ["devices", "ops", "eval", "source", "bench", "cache", "precompile"]
 SMALL = "precompile neg --arch sm_80 --dtype f64"
-
-pytestmark = pytest.mark.skipif(not OPKILN.exists(), reason="run make first")
-
-
-@pytest.fixture(autouse=True)
-def own_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("OPKILN_CACHE_DIR", str(tmp_path / "the cache"))
-    monkeypatch.setenv("OPKILN_DEVICE", "cpu")
-    monkeypatch.delenv("OPKILN_LOG", raising=False)
-
-
-def run(line, **options):
-    words = [OPKILN, *shlex.split(line)]
-    return subprocess.run(words, capture_output=True, text=True, **options)
-
-
-def output(line):
-    done = run(line)
-    assert (done.returncode, done.stderr) == (0, "")
-    return done.stdout
-
-
-def complaint(line, code, **options):
-    done = run(line, **options)
-    assert (done.returncode, done.stdout) == (code, ""), done.stderr
-    return done.stderr
-
 
 def names(folder):
     return sorted(path.name for path in Path(folder).iterdir() if path.suffix != ".stamp")

@@ -24,22 +24,50 @@ static bool meets_for_the_first_time(search *s, const char *condition) {
     return true;
 }
 
+static bool fit(search *s);
+
+static void set_size(const search *s, uint32_t tensors, int axis, int64_t size) {
+    for (int i = 0; tensors >> i; i++)
+        if (okl__has(tensors, i)) s->tensors[i].shape[axis] = size;
+}
+
+/* Tries sizes for an axis of some tensors, in which it has one size. */
+static bool vary(search *s, uint32_t tensors, int axis) { /* NOLINT(misc-no-recursion) */
+    const int64_t was = s->tensors[__builtin_ctz(tensors)].shape[axis];
+    for (int guess = 1; guess <= LARGEST_GUESS; guess++) {
+        set_size(s, tensors, axis, guess);
+        if (fit(s)) return true;
+        set_size(s, tensors, axis, s->length / guess); /* as a number of blocks */
+        if (s->length % guess == 0 && fit(s)) return true;
+    }
+    set_size(s, tensors, axis, was);
+    return false;
+}
+
+/* Those in which the axis may change too, and has the same size, as blocks and their scales do. */
+static uint32_t alike(const search *s, int tensor, int axis) {
+    uint32_t found = 0;
+    for (int i = 0; i < OKL_MAX_TENSORS; i++)
+        if (okl__has(s->open[i], axis) &&
+            s->tensors[i].shape[axis] == s->tensors[tensor].shape[axis])
+            found |= 1U << i;
+    return found;
+}
+
 /* Conditions are tested in order, so a size after which another one fails may be a step ahead. */
 static bool fit(search *s) { /* NOLINT(misc-no-recursion): once for each condition */
     const char *failed = s->job.code->prepare(&s->job.facts);
     if (!failed) return true;
     if (!meets_for_the_first_time(s, failed)) return false;
-    for (int i = 0; i < OKL_MAX_TENSORS; i++) {
-        for (int d = 0; s->open[i] >> d; d++) {
-            int64_t *const size = &s->tensors[i].shape[d];
-            const int64_t was = *size;
-            for (int guess = 1; okl__has(s->open[i], d) && guess <= LARGEST_GUESS; guess++) {
-                *size = guess;
-                if (fit(s)) return true;
-                *size = s->length / guess; /* as a number of blocks */
-                if (s->length % guess == 0 && fit(s)) return true;
+    for (int together = 0; together < 2; together++) {
+        for (int i = 0; i < OKL_MAX_TENSORS; i++) {
+            for (int d = 0; s->open[i] >> d; d++) {
+                if (!okl__has(s->open[i], d)) continue;
+                const uint32_t tensors = together ? alike(s, i, d) : 1U << i;
+                const bool is_new =
+                    !together || (tensors != 1U << i && __builtin_ctz(tensors) == i);
+                if (is_new && vary(s, tensors, d)) return true;
             }
-            *size = was;
         }
     }
     return false;

@@ -62,8 +62,7 @@ static void describe_gradients(const okl_op *op, const okl_gradient *gradient,
     }
 }
 
-/* The first input with two axes or more, else with one; if none has an axis, the first output. */
-static int leader(const okl_op *op, const okl_code *code) {
+int okl__leader(const okl_op *op, const okl_code *code) {
     int best = 0;
     for (int i = op->out_count, rank = 0; i < op->out_count + op->in_count && rank < 2; i++)
         if (code->ranks[i] > rank) rank = code->ranks[best = i];
@@ -78,7 +77,7 @@ int okl__leading_rank(const okl_op *op, const okl_form *form) {
     okl_steps steps;
     okl__find_steps(op, form, &steps);
     if (!steps.nest || !steps.nest->named_outputs) return -1;
-    return rank_of(op, form->code, leader(op, form->code));
+    return rank_of(op, form->code, okl__leader(op, form->code));
 }
 
 /* Axes that share an index take the size of the leader's, else of the first. */
@@ -116,7 +115,7 @@ static void shrink_filters(const okl_op *op, const okl_nest *nest, int lead, okl
 /* Each tensor has the last axes of the sample, after as many of size 1 as it needs. */
 static void describe_named(const okl_op *op, const okl_code *code, const okl_sample_call *sample,
                            okl_tensor *tensors) {
-    const int count = op->out_count + op->in_count, lead = leader(op, code);
+    const int count = op->out_count + op->in_count, lead = okl__leader(op, code);
     for (int i = 0; i < count; i++) {
         const int rank = tensors[i].rank = rank_of(op, code, i);
         for (int d = 0, from = sample->rank - rank; d < rank; d++, from++)
@@ -141,7 +140,7 @@ okl_status okl__describe_sample(const okl_op *op, const okl_form *form,
                         op->name);
     if (nest && nest->named_outputs) {
         describe_named(op, form->code, sample, tensors);
-        okl__meet_requirements(op, form, leader(op, form->code), tensors);
+        okl__meet_requirements(op, form, okl__leader(op, form->code), tensors);
         *left = outputs & ~nest->needed;
     } else {
         for (int i = 0; i < count; i++) describe(op, form->code, step, sample, i, &tensors[i]);

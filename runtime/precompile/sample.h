@@ -10,7 +10,10 @@ enum { OKL_ROW_MAJOR_ORDER = -1, OKL_TRANSPOSED = -2, OKL_CHANNELS_LAST = 1 };
  * `fastest`, if it has one, comes last. On failure it is left empty. */
 okl_status okl__alloc_described(okl_context *ctx, okl_tensor *t, int fastest);
 
-/* The rank of the tensor that takes a sample's shape, or -1 if the op has no named outputs. */
+/* The tensor that takes a sample's shape, in an op with named outputs: the first input with two
+ * axes or more, else with one; if none has an axis, the first output. */
+int okl__leader(const okl_op *op, const okl_code *code);
+/* Its rank, or -1 if the op has no named outputs. */
 int okl__leading_rank(const okl_op *op, const okl_form *form);
 
 /* Gives the tensors, outputs first, their dtypes and shapes. `left` gets the outputs that are left
