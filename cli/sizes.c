@@ -68,7 +68,8 @@ void size_shape(const cli_args *args, const cli_call *call, okl_sample_call *sam
     for (int n = 0; n < nest->named_count; n++) {
         for (int k = 0; sizes[n] >= 0 && k < nest->named[n].axis_count; k++) {
             const okl_tensor_axis at = nest->named[n].axes[k];
-            if (at.tensor != lead && at.tensor >= call->op->out_count) continue;
+            const bool is_plain = nest->named[n].rule == OKL_AXES_AGREE;
+            if (at.tensor != lead && (at.tensor >= call->op->out_count || !is_plain)) continue;
             const int back = (at.tensor == lead ? rank : nest->out_ranks[at.tensor]) - at.axis;
             if (back <= sample->rank && (at.tensor == lead || !has_index(nest, lead, rank - back)))
                 sample->shape[sample->rank - back] = sizes[n];

@@ -14,12 +14,14 @@ import time
 from pathlib import Path
 
 import pytest
+from command_support import OPKILN, ROOT, complaint, operands, output, own_folder, run  # noqa: F401
 
 from gen.files import app_files
 from gen.front import load
 
 COMMANDS = ["devices", "ops", "eval", "source", "bench", "cache", "precompile"]
 SMALL = "precompile neg --arch sm_80 --dtype f64"
+
 
 def names(folder):
     return sorted(path.name for path in Path(folder).iterdir() if path.suffix != ".stamp")
@@ -217,7 +219,7 @@ def test_bench_rates_agree_with_its_time():
 
 
 @pytest.mark.parametrize(
-    ("line", "operands"),
+    ("line", "listed"),
     [
         (
             "depthwise_conv2d --shape 2x4x8x9",
@@ -240,8 +242,8 @@ def test_bench_rates_agree_with_its_time():
         ),
     ],
 )
-def test_bench_makes_operands_that_fit_the_indices(line, operands):
-    assert re.findall(r"^  \w+ +(.*)", output(f"bench {line}"), re.M) == operands.split("; ")
+def test_bench_makes_operands_that_fit_the_indices(line, listed):
+    assert operands(line) == listed
 
 
 def test_every_op_with_named_outputs_has_a_source():
