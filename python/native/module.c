@@ -4,7 +4,7 @@
 #include <dlfcn.h>
 #include <opkiln/indices.h>
 
-enum { OP, CONTEXT, ARGUMENTS, OUTS, AXES, EXPORT, EMPTY, PARAMETERS };
+enum { OP, CONTEXT, ARGUMENTS, OUTS, AXES, EXPORT, EMPTY, EMPTY_LIKE, PARAMETERS };
 
 typedef struct {
     operands all;
@@ -58,18 +58,32 @@ static PyObject *shape_of(const okl_tensor *t) {
     return shape;
 }
 
-static bool make_output(call_state *call, int i, PyObject *empty) {
-    const okl_tensor *t = &call->all.tensors[i];
-    PyObject *like = call->like ? call->like : Py_None;
+static bool are_alike(const okl_tensor *a, const okl_tensor *b) {
+    bool alike = a->dtype == b->dtype && a->rank == b->rank;
+    for (int d = 0; alike && d < a->rank; d++)
+        alike = a->shape[d] == b->shape[d] && a->strides[d] == b->strides[d];
+    return alike;
+}
+
+static PyObject *allocate(const call_state *call, const okl_tensor *t, PyObject *const *given) {
+    if (given[EMPTY_LIKE] != Py_None && call->like &&
+        are_alike(t, &call->all.tensors[call->all.first]))
+        return PyObject_CallFunctionObjArgs(given[EMPTY_LIKE], call->like, NULL);
+    PyObject *like = call->like ? call->like : Py_None, *made = NULL;
     PyObject *shape = shape_of(t), *dtype = shape ? PyLong_FromLong(t->dtype) : NULL;
-    PyObject *made = !dtype ? NULL
-                     : empty == Py_None
-                         ? PyTuple_Pack(2, shape, dtype)
-                         : PyObject_CallFunctionObjArgs(empty, like, shape, dtype, NULL);
+    if (dtype && given[EMPTY] == Py_None)
+        made = PyTuple_Pack(2, shape, dtype);
+    else if (dtype)
+        made = PyObject_CallFunctionObjArgs(given[EMPTY], like, shape, dtype, NULL);
     Py_XDECREF(shape);
     Py_XDECREF(dtype);
+    return made;
+}
+
+static bool make_output(call_state *call, int i, PyObject *const *given) {
+    PyObject *made = allocate(call, &call->all.tensors[i], given);
     if (!made || PyTuple_SetItem(call->results, i, made)) return false;
-    return empty == Py_None || take_array(&call->all, i, made);
+    return given[EMPTY] == Py_None || take_array(&call->all, i, made);
 }
 
 static bool run(call_state *call, PyObject *const *given) {
@@ -83,7 +97,7 @@ static bool run(call_state *call, PyObject *const *given) {
         !check(okl_describe(ctx, op, call->args, call->scalars, call->axes)))
         return false;
     for (int i = 0; call->fresh >> i; i++)
-        if (call->fresh >> i & 1 && !make_output(call, i, given[EMPTY])) return false;
+        if (call->fresh >> i & 1 && !make_output(call, i, given)) return false;
     if (!runs) return true;
     PyThreadState *thread = PyEval_SaveThread();
     const okl_status status = okl_call_args(ctx, op, call->args, call->scalars, call->axes);
@@ -93,7 +107,7 @@ static bool run(call_state *call, PyObject *const *given) {
 
 static PyObject *call(PyObject *module, PyObject *const *given, Py_ssize_t count) {
     (void)module;
-    if (count != PARAMETERS) return PyErr_Format(PyExc_TypeError, "call takes 7 arguments");
+    if (count != PARAMETERS) return PyErr_Format(PyExc_TypeError, "call takes 8 arguments");
     const okl_op *op = PyLong_AsVoidPtr(given[OP]);
     okl_context *ctx = PyLong_AsVoidPtr(given[CONTEXT]);
     call_state state; /* too large to clear */

@@ -98,20 +98,45 @@ static bool check_device(operands *all, int i, DLDevice device) {
                   places[1]);
 }
 
+static okl_dtype find_dtype(DLDataType type) {
+    static DLDataType latest; /* the GIL is held */
+    static okl_dtype found;
+    if (memcmp(&type, &latest, sizeof type) != 0) latest = type, found = okl__dl_dtype(type);
+    return found;
+}
+
+/* As okl_from_dlpack, but the checks are left to the call, and the driver is not asked. That takes
+ * time, and it sees an allocator's segments where there is one tensor. */
+static bool describe(operands *all, int i, const DLTensor *dl) {
+    okl_tensor *t = &all->tensors[i];
+    t->dtype = find_dtype(dl->dtype);
+    if (!t->dtype) return blame(all, i, OKL_ERROR_DTYPE, "opkiln has no such dtype");
+    if (dl->ndim < 0 || dl->ndim > OKL_MAX_RANK)
+        return blame(all, i, OKL_ERROR_SHAPE, "it has more than 16 axes");
+    const size_t size = dl->dtype.bits / 8U;
+    t->context = all->gpu < 0 ? NULL : all->ctx;
+    t->id = t->reserved = 0;
+    t->fault = NULL;
+    t->offset = 0;
+    t->rank = dl->ndim;
+    uint64_t count = 1;
+    for (int d = t->rank - 1; d >= 0; count *= (uint64_t)t->shape[d--]) {
+        t->shape[d] = dl->shape[d];
+        t->strides[d] = dl->strides ? okl__dl_stride(dl->strides[d], size) : (int64_t)count;
+    }
+    if (!okl__dl_span(t))
+        return blame(all, i, OKL_ERROR_ARGUMENT, "its strides reach beyond any memory");
+    t->data = dl->data ? (char *)dl->data + dl->byte_offset - (size_t)t->offset * size : NULL;
+    return true;
+}
+
 bool take_array(operands *all, int i, PyObject *array) {
     DLTensor dl = {0};
     if (all->exchange && all->exchange->dltensor_from_py_object_no_sync(array, &dl))
         return blame_export(all, i);
     if (!all->exchange && !open_capsule(all, i, array, &dl)) return false;
     if (!check_device(all, i, dl.device)) return false;
-    if (okl__dl_dtype(dl.dtype) == OKL_NO_DTYPE)
-        return blame(all, i, OKL_ERROR_DTYPE, "opkiln has no such dtype");
-    /* The library's word on its memory is taken. okl_wrap would ask the driver, which is slow, and
-     * which sees an allocator's segments where there is one tensor. */
-    dl.device.device_type = kDLCPU;
-    all->tensors[i] = okl_from_dlpack(NULL, &dl);
-    if (all->gpu >= 0) all->tensors[i].context = all->ctx;
-    return true;
+    return describe(all, i, &dl);
 }
 
 bool take_scalar(const okl_op *op, int i, PyObject *number, okl_scalar *scalar) {

@@ -11,12 +11,14 @@ def call(
     axes: int,
     export: object,
     empty: Callable[[Any, tuple[int, ...], int], Any] | None,
+    empty_like: Callable[[Any], Any] | None,
     /,
 ) -> Any:
     """Runs an op on its inputs and scalars, and gives its output, or a tuple of several.
 
     Each of `outs` is an array, or an okl_dtype (0 to leave it open) for one that is to be made by
     `empty(first array, shape, dtype)`. With no `empty` nothing runs, and those are (shape, dtype).
+    `empty_like(first array)` is the quicker way to one that is laid out as that is.
     `export` is a table that `can_exchange`, or gives an array's DLPack capsule, or gives that and
     the okl_dtype that its bits have.
     """

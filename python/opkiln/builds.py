@@ -49,7 +49,7 @@ def build(specs: tuple[Spec, ...], only: str | None = None) -> list[Op]:
             kind = SpecError if done.returncode == _BAD_SPEC else OpkilnError
             raise kind(Status.COMPILE, said or f"opkiln-gen ended with status {done.returncode}")
         if said:
-            warnings.warn(said, SpecWarning, stacklevel=4)
+            warnings.warn(said, SpecWarning, stacklevel=5)
         return built_ops(Library(os.fsdecode(done.stdout.removesuffix(b"\n"))), "my")
 
 

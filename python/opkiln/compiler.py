@@ -20,9 +20,9 @@ class Ops:
 
     def __init__(self, specs: tuple[Spec, ...], device: str) -> None:
         """With no specs, it has the catalogue."""
-        self._specs, self._device = specs, device
+        self._specs, self._device, self._on_host = specs, device, devices.named(device)
         ops = build(specs) if specs else all_ops(devices.LIBRARY)
-        self._functions = {op.name: Function(op, device, self, self._derive) for op in ops}
+        self._functions = {op.name: Function(op, self._on_host, self, self._derive) for op in ops}
         vars(self).update(self._functions)
 
     def __getitem__(self, name: str) -> Function:
@@ -48,7 +48,7 @@ class Ops:
             name += "_again"
         line = Spec("<gradient>", f"op {name} = grad({', '.join([of, *inputs])})\n".encode())
         (op,) = build((*self._specs, line), name)
-        return Function(op, self._device, self, partial(_refuse_second, of))
+        return Function(op, self._on_host, self, partial(_refuse_second, of))
 
 
 def _refuse_second(original: str, of: str, inputs: Sequence[str]) -> Function:
@@ -68,7 +68,6 @@ def compile(
     Arrays on a GPU are worked on there. `device` is where those in host memory are.
     """
     specs = [_spec(each, number) for number, each in enumerate((spec, *more), 1)]
-    devices.named(device)
     return _ops(tuple(specs), device)
 
 

@@ -30,9 +30,10 @@ class Function:
     """
 
     def __init__(
-        self, op: Op, device: str, home: Any, derive: Callable[[str, Sequence[str]], Function]
+        self, op: Op, on_host: int, home: Any, derive: Callable[[str, Sequence[str]], Function]
     ) -> None:
-        self.op, self.address, self.device = op, addressof(op.raw), device
+        """`on_host` is the context for arrays in host memory."""
+        self.op, self.address, self.on_host = op, addressof(op.raw), on_host
         self.input_count = len(op.ins)
         self.__name__ = op.name
         self.__doc__ = "\n\n".join(filter(None, (op.signature, op.doc, Function.__doc__)))
@@ -94,12 +95,13 @@ class Function:
         if shape is not None or dtype is not None:
             held = [each if each is None else adapter.dtype_of(each) for each in (*outs, *inputs)]
             codes = [dtypes.CODES.get(name, 0) for name in options.dtypes_of(self.op, held, dtype)]
-        shaped = 0 if shape is None else _native.needed(self.address)
+        shaped, own = 0 if shape is None else _native.needed(self.address), 0
         for i, code in enumerate(codes):
-            if outs[i] is None:
-                is_zeros = code and shaped >> i & 1
-                outs[i] = adapter.zeros(first, options.sizes(shape), code) if is_zeros else code
-        return adapter.call(self, arguments, tuple(outs), axes)
+            if outs[i] is None and code and shaped >> i & 1:
+                outs[i], own = adapter.zeros(first, options.sizes(shape), code), own | 1 << i
+            elif outs[i] is None:
+                outs[i] = code
+        return adapter.call(self, arguments, tuple(outs), axes, own)
 
     def _explained(self, error: OpkilnError) -> OpkilnError:
         message = error.message

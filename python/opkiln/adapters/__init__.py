@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING, Any, Protocol
 if TYPE_CHECKING:
     from ..function import Function
 
+Outs = tuple[Any, ...] | None
+
 _BY_PACKAGE = {"numpy": "numpy", "torch": "torch", "cupy": "cupy", "jax": "jax", "jaxlib": "jax"}
 
 
 class Adapter(Protocol):
     def call(
-        self, f: Function, arguments: tuple[Any, ...], outs: tuple[Any, ...] | None, axes: int
+        self, f: Function, arguments: tuple[Any, ...], outs: Outs, axes: int, own: int = 0
     ) -> Any:
-        """As `_native.call`."""
+        """As `_native.call`. `own` has a bit for each of `outs` that `zeros` has just made."""
 
     def zeros(self, like: Any, shape: tuple[int, ...], dtype: int) -> Any: ...
 

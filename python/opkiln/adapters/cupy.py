@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import cupy
 
 from .. import _native, devices
-from . import numpy, stranger
+from . import Outs, numpy, stranger
 
 if TYPE_CHECKING:
     from ..function import Function
@@ -31,7 +31,7 @@ def zeros(like: Any, shape: tuple[int, ...], dtype: int) -> Any:
         return cupy.zeros(shape, numpy.numpy_dtype(dtype))
 
 
-def call(f: Function, arguments: tuple[Any, ...], outs: tuple[Any, ...] | None, axes: int) -> Any:
+def call(f: Function, arguments: tuple[Any, ...], outs: Outs, axes: int, own: int = 0) -> Any:
     first = arguments[0] if f.input_count else next(x for x in outs or () if type(x) is not int)
     gpu = first.data.device_id
     if gpu != cupy.cuda.runtime.getDevice():
@@ -40,4 +40,4 @@ def call(f: Function, arguments: tuple[Any, ...], outs: tuple[Any, ...] | None, 
     stream = cupy.cuda.get_current_stream(gpu)
     _streams.setdefault(stream.ptr, stream)
     context = devices.on_stream(gpu, stream.ptr)
-    return _native.call(f.address, context, arguments, outs, axes, _export, _empty)
+    return _native.call(f.address, context, arguments, outs, axes, _export, _empty, None)

@@ -14,7 +14,7 @@ from jax.experimental.buffer_callback import buffer_callback
 from .. import _native, devices
 from ..abi import Status
 from ..errors import OpkilnError
-from . import numpy
+from . import Outs, numpy
 
 if TYPE_CHECKING:
     from ..function import Function
@@ -36,7 +36,7 @@ def zeros(like: Any, shape: tuple[int, ...], dtype: int) -> Any:
     return jnp.zeros_like(like, _checked(dtype), shape)
 
 
-def call(f: Function, arguments: tuple[Any, ...], outs: tuple[Any, ...] | None, axes: int) -> Any:
+def call(f: Function, arguments: tuple[Any, ...], outs: Outs, axes: int, own: int = 0) -> Any:
     outs, scalars = outs or (0,) * len(f.op.outs), arguments[f.input_count :]
     how = _Call(f, scalars, tuple(x if type(x) is int else None for x in outs), axes)
     given = (x for x in outs if type(x) is not int)
@@ -68,7 +68,7 @@ def _trace(how: _Call, *arrays: Any) -> tuple[Any, ...]:
     given = dict(zip(places, stand_ins[count:], strict=True))
     outs = tuple(given.get(i, dtype) for i, dtype in enumerate(how.outs))
     arguments, cpu = (*stand_ins[:count], *how.scalars), devices.named("cpu")
-    made = _native.call(f.address, cpu, arguments, outs, how.axes, numpy.export, None)
+    made = _native.call(f.address, cpu, arguments, outs, how.axes, numpy.export, None, None)
     shapes = tuple(
         x if i in given else jax.ShapeDtypeStruct(x[0], _checked(x[1]))
         for i, x in enumerate(made if len(outs) > 1 else [made])
@@ -91,9 +91,9 @@ def _unneeded(like: Any, shape: tuple[int, ...], dtype: int) -> None:
 def _run(how: _Call, execution: Any, outs: tuple[Any, ...], *arrays: Any) -> None:
     f, (kind, gpu) = how.f, outs[0].__dlpack_device__()
     on_cpu = kind == _DLPACK_CPU
-    context = devices.named(f.device) if on_cpu else devices.on_stream(gpu, execution.stream)
+    context = f.on_host if on_cpu else devices.on_stream(gpu, execution.stream)
     arguments = *arrays[: f.input_count], *how.scalars
-    _native.call(f.address, context, arguments, outs, how.axes, _export, _unneeded)
+    _native.call(f.address, context, arguments, outs, how.axes, _export, _unneeded, None)
 
 
 def _forward(how: _Call, *primals: Any) -> tuple[tuple[Any, ...], Any]:

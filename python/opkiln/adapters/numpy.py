@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import _native, devices, dtypes
+from .. import _native, dtypes
 from ..abi import Status
 from ..errors import OpkilnError
-from . import stranger
+from . import Outs, stranger
 
 if TYPE_CHECKING:
     from ..function import Function
@@ -64,5 +64,5 @@ def dtype_of(array: Any) -> str:
     return dtypes.name_of(array.dtype if hasattr(array, "dtype") else np.asarray(array).dtype)
 
 
-def call(f: Function, arguments: tuple[Any, ...], outs: tuple[Any, ...] | None, axes: int) -> Any:
-    return _native.call(f.address, devices.named(f.device), arguments, outs, axes, export, _empty)
+def call(f: Function, arguments: tuple[Any, ...], outs: Outs, axes: int, own: int = 0) -> Any:
+    return _native.call(f.address, f.on_host, arguments, outs, axes, export, _empty, None)

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
-from torch import Tensor, is_grad_enabled
+from torch import Tensor, empty_like, is_grad_enabled
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
 from .. import _native, devices, dtypes
 from ..abi import Status
 from ..errors import OpkilnError
-from . import stranger
+from . import Outs, stranger
 
 if TYPE_CHECKING:
     from ..function import Function
@@ -25,10 +24,7 @@ _EXPORT = _TABLE if _native.can_exchange(_TABLE) else torch.utils.dlpack.to_dlpa
 
 
 def _empty(like: Any, shape: tuple[int, ...], dtype: int) -> Any:
-    wanted = _DTYPES[dtype]
-    if like.dtype is wanted and like.shape == shape and like.is_contiguous():
-        return torch.empty_like(like)  # the quickest, for want of arguments to parse
-    return like.new_empty(shape, dtype=wanted)
+    return like.new_empty(shape, dtype=_DTYPES[dtype])
 
 
 def zeros(like: Any, shape: tuple[int, ...], dtype: int) -> Any:
@@ -39,33 +35,27 @@ def dtype_of(array: Any) -> str:
     return dtypes.name_of(getattr(array, "dtype", ""))
 
 
-def _run(
-    f: Function, first: Any, arguments: tuple[Any, ...], outs: tuple[Any, ...] | None, axes: int
-) -> Any:
-    if not first.is_cuda:
-        context = devices.named(f.device)
-    elif _EXPORT is _TABLE:
-        gpu = first.get_device()
-        context = devices.on_stream(gpu, _native.current_stream(_TABLE, gpu))
-    else:
-        stream = torch.cuda.current_stream(first.device)
-        context = devices.on_stream(first.get_device(), stream.cuda_stream)
-    return _native.call(f.address, context, arguments, outs, axes, _EXPORT, _empty)
+def _on_stream(gpu: int) -> int:
+    if _EXPORT is _TABLE:
+        return devices.on_stream(gpu, _native.current_stream(_TABLE, gpu))
+    return devices.on_stream(gpu, torch.cuda.current_stream(gpu).cuda_stream)
 
 
-def call(f: Function, arguments: tuple[Any, ...], outs: tuple[Any, ...] | None, axes: int) -> Any:
+def call(f: Function, arguments: tuple[Any, ...], outs: Outs, axes: int, own: int = 0) -> Any:
     if is_dynamo_compiling():
-        return torch.compiler.disable(call)(f, arguments, outs, axes)
+        return torch.compiler.disable(call)(f, arguments, outs, axes, own)
     tracks = forward_ad._current_level >= 0  # which autograd then refuses
     for x in arguments[: f.input_count]:
         if not isinstance(x, Tensor) or x.is_conj() or x.is_neg():
-            return call(f, _resolved(f, arguments), outs, axes)
-        tracks = tracks or (x.requires_grad and is_grad_enabled())
+            return call(f, _resolved(f, arguments), outs, axes, own)
+        if x.requires_grad:
+            tracks = tracks or is_grad_enabled()
     if outs is not None:
-        return _call_with_outs(f, arguments, outs, axes, tracks)
+        return _call_with_outs(f, arguments, outs, axes, own, tracks)
+    context = _on_stream(x.get_device()) if x.is_cuda else f.on_host
     if tracks:
-        return _Tracked.apply((f, None, axes), *arguments)
-    return _run(f, arguments[0], arguments, None, axes)
+        return Opkiln.apply((f, context, arguments, None, axes), *arguments[: f.input_count])
+    return _native.call(f.address, context, arguments, None, axes, _EXPORT, _empty, empty_like)
 
 
 def _refusal(f: Function, operand: str, problem: str) -> OpkilnError:
@@ -82,9 +72,14 @@ def _resolved(f: Function, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def _call_with_outs(
-    f: Function, arguments: tuple[Any, ...], outs: tuple[Any, ...], axes: int, tracks: bool
+    f: Function,
+    arguments: tuple[Any, ...],
+    outs: tuple[Any, ...],
+    axes: int,
+    own: int,
+    tracks: bool,
 ) -> Any:
-    given = {i: x for i, x in enumerate(outs) if type(x) is not int}
+    given = {i: x for i, x in enumerate(outs) if type(x) is not int and not own >> i & 1}
     for i, x in given.items():
         if not isinstance(x, Tensor):
             problem = stranger(x, "PyTorch")
@@ -95,33 +90,34 @@ def _call_with_outs(
         else:
             continue
         raise _refusal(f, f"output '{f.op.outs[i]}'", problem)
+    first = arguments[0] if f.input_count else next(x for x in outs if type(x) is not int)
+    context = _on_stream(first.get_device()) if first.is_cuda else f.on_host
     if not tracks:
-        first = arguments[0] if f.input_count else next(iter(given.values()))
-        made = _run(f, first, arguments, outs, axes)
+        made = _native.call(f.address, context, arguments, outs, axes, _EXPORT, _empty, empty_like)
         for x in given.values():
             torch.autograd.graph.increment_version(x)
         return made
     # Autograd knows what a copy does to a tensor's views, and to whatever has saved it.
     drafts = tuple(x.clone() if i in given else x for i, x in enumerate(outs))
-    made = _Tracked.apply((f, drafts, axes), *arguments)
+    made = Opkiln.apply((f, context, arguments, drafts, axes), *arguments[: f.input_count])
     if len(outs) == 1:
         return given[0].copy_(made) if given else made
     return tuple(given[i].copy_(x) if i in given else x for i, x in enumerate(made))
 
 
-class _Tracked(torch.autograd.Function):  # type: ignore[misc]
+class Opkiln(torch.autograd.Function):  # type: ignore[misc]
+    """A tensor's grad_fn has this name."""
+
     @staticmethod
-    def forward(ctx: Any, how: tuple[Function, Any, int], *arguments: Any) -> Any:
-        f, outs, axes = how
-        made = _run(f, arguments[0], arguments, outs, axes)
+    def forward(ctx: Any, how: tuple[Any, ...], *inputs: Any) -> Any:
+        f, context, arguments, outs, axes = how
         ctx.how = f, arguments[f.input_count :], axes
-        ctx.save_for_backward(*arguments[: f.input_count])
-        return made
+        ctx.save_for_backward(*inputs)
+        return _native.call(f.address, context, arguments, outs, axes, _EXPORT, _empty, empty_like)
 
     @staticmethod
     def backward(ctx: Any, *seeds: Any) -> tuple[Any, ...]:
         f, scalars, axes = ctx.how
-        wanted = [i for i in range(f.input_count) if ctx.needs_input_grad[1 + i]]
-        floats: Sequence[Any] = [x for x in seeds if x.is_floating_point() or x.is_complex()]
-        found = f.gradients(wanted, (*ctx.saved_tensors, *scalars), floats, axes)
-        return None, *found, *[None] * len(scalars)
+        wanted = [i for i, needed in enumerate(ctx.needs_input_grad[1:]) if needed]
+        floats = [x for x in seeds if x.is_floating_point() or x.is_complex()]
+        return None, *f.gradients(wanted, (*ctx.saved_tensors, *scalars), floats, axes)

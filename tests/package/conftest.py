@@ -1,0 +1,24 @@
+"""The package runs from python/, with its compiled module from the build folder."""
+
+import os
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+import opkiln
+
+BUILD = Path(__file__).resolve().parents[2] / os.environ.get("OPKILN_BUILD", "build")
+opkiln.__path__.append(str(BUILD))
+# test_elsewhere.py runs these under a Python that has PyTorch.
+collect_ignore = [] if find_spec("torch") else ["test_torch.py"]
+
+
+@pytest.fixture(autouse=True, scope="module")
+def cache(tmp_path_factory):
+    if not (BUILD / "_native.abi3.so").exists():
+        pytest.skip("run make python first")
+    with pytest.MonkeyPatch.context() as patch:
+        folder = tmp_path_factory.mktemp("cache")
+        patch.setenv("OPKILN_CACHE_DIR", str(folder))
+        yield folder
