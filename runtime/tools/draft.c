@@ -26,7 +26,7 @@ static okl_status enter_folder(okl_draft *d, const char *path) {
     if (folder < 0) return fail("its folder: ", errno);
     if (d->folder >= 0) close(d->folder);
     d->folder = folder;
-    snprintf(d->name, sizeof d->name, "%s", name);
+    memcpy(d->name, name, strlen(name) + 1);
     return OKL_OK;
 }
 

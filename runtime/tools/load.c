@@ -63,7 +63,7 @@ static const char *likely_kind(const char *start, int64_t length) {
     for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++)
         if (strncmp(start, kinds[i].magic, strlen(kinds[i].magic)) == 0) return kinds[i].kind;
     for (int64_t i = 0; i < length; i++)
-        if ((start[i] < ' ' || start[i] > '~') && !memchr("\t\r\n", start[i], 3))
+        if ((start[i] < ' ' || start[i] > '~') && (start[i] < '\t' || start[i] > '\r'))
             return "other binary data";
     return length ? "text" : "empty";
 }

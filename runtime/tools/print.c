@@ -41,6 +41,7 @@ static void choose_shown(printer *p, int64_t all) {
 static int64_t offset_of(const printer *p, int64_t n) {
     int64_t offset = p->t->offset;
     for (int d = p->t->rank - 1; d >= 0; n /= p->shown[d--]) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): an empty tensor is not fetched */
         const int64_t i = n % p->shown[d], hidden = p->t->shape[d] - p->shown[d];
         offset += (i < p->shown[d] / 2 ? i : i + hidden) * p->t->strides[d];
     }
@@ -190,13 +191,14 @@ static okl_status print(FILE *stream, const okl_tensor *t) {
     OKL_TRY(okl__check_readable(t, &extent));
     printer p = {.t = t, .stream = stream};
     choose_shown(&p, extent.count);
-    p.reals = calloc((size_t)p.count + 1, 2 * sizeof(double) + okl_dtype_size(t->dtype));
-    if (!p.reals) return OKL_FAIL(OKL_ERROR_MEMORY, "out of host memory");
+    double *memory = calloc((size_t)p.count + 1, 2 * sizeof(double) + okl_dtype_size(t->dtype));
+    if (!memory) return OKL_FAIL(OKL_ERROR_MEMORY, "out of host memory");
+    p.reals = memory;
     p.imaginaries = p.reals + p.count;
     p.elements = (char *)(p.imaginaries + p.count);
-    okl_status status = p.count ? fetch(&p, &extent, (char *)p.reals) : OKL_OK;
+    okl_status status = p.count ? fetch(&p, &extent, (char *)memory) : OKL_OK;
     if (status == OKL_OK) status = put(&p);
-    free(p.reals);
+    free(memory);
     return status;
 }
 
