@@ -30,6 +30,9 @@ static void read_values(const cli_args *args, cli_call *call) {
             *t =
                 is_npy(texts[i]) ? call->files[i] : parse_tensor(op->params[i], texts[i], t->dtype);
     }
+    for (int i = op->out_count; i < tensor_count(op); i++) /* a list of one has no comma */
+        if (!call->tensors[i].rank && call->form->code->ranks[i] == 1 && !is_npy(texts[i]))
+            call->tensors[i] = okl_unsqueeze(call->tensors[i], 0);
     for (int i = 0; i < op->scalar_count; i++)
         call->scalars[i] =
             parse_scalar(op->params[tensor_count(op) + i], call->operands[op->in_count + i]);
@@ -97,6 +100,13 @@ static okl_tensor download(okl_context *ctx, okl_tensor t, bool is_row_major) {
     return host;
 }
 
+/* The empty lists of a tensor with no elements count too. */
+static bool is_long(const okl_tensor *t) {
+    int64_t items = 1;
+    for (int d = 0; d < t->rank && t->shape[d]; d++) items *= t->shape[d];
+    return items > MOST_PRINTED;
+}
+
 static void run(const cli_args *args) {
     cli_call call = begin_call(args);
     const okl_op *op = call.op;
@@ -118,7 +128,7 @@ static void run(const cli_args *args) {
                    okl__list_text(t.rank, t.shape).text, paths[i]);
             continue;
         }
-        const bool shortens = call.from_files && element_count(&t) > MOST_PRINTED;
+        const bool shortens = call.from_files && is_long(&t);
         if (op->out_count > 1) printf("%s =%c", op->params[i], shortens ? '\n' : ' ');
         if (shortens) {
             must(okl_print(stdout, t));

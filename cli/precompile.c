@@ -71,7 +71,7 @@ static bool names_a_sort(const char *name) {
     return (!strcmp(name, "sort") || !strcmp(name, "topk")) && !okl_find_op(name);
 }
 
-/* The named ops and the app's own, else the catalogue and the sorts. */
+/* The named ops and the library's; else the spec files'; else the catalogue and the sorts. */
 static okl_wanted choose_ops(const cli_args *args, uint32_t dtypes) {
     const cli_own own = load_own_ops(args);
     const int first = own.first;
@@ -89,8 +89,8 @@ static okl_wanted choose_ops(const cli_args *args, uint32_t dtypes) {
             quit(EXIT_USAGE, "%s takes none of the dtypes; see 'opkiln ops %s'", op->name,
                  op->name);
     }
-    for (int i = first; i < known && (first || !args->count); i++)
-        ops[wanted.op_count++] = okl_nth_op(i);
+    const bool takes_all = args->count == own.files || flag(args, "--library", NULL);
+    for (int i = first; i < known && takes_all; i++) ops[wanted.op_count++] = okl_nth_op(i);
     return wanted;
 }
 
@@ -181,8 +181,8 @@ const cli_command precompile_command = {
     .summary = "fill a cache for CUDA architectures, with no GPU",
     .details =
         "Compiles enough kernels for every call of the ops, so that an app needs no NVRTC\n"
-        "and its cache may be read-only. The ops are copy, those named, and all of a spec\n"
-        "file or --library; with none, the whole catalogue. What the cache has is skipped.\n"
+        "and its cache may be read-only. The ops are copy, those named, and all of\n"
+        "--library; else the spec file's; else the catalogue. What the cache has is skipped.\n"
         "The name sort or topk stands for both of those, which the catalogue includes.\n\n"
         "  opkiln precompile add softmax matmul --arch sm_90 --dtype f32,bf16 --folder kernels",
     .most = INT_MAX,

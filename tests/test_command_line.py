@@ -198,6 +198,7 @@ def test_ops_lists_the_catalogue():
         ("take 5,6,7 2,0 --i32 i", "[7, 5]"),
         ("max_pool2d [[[[1,2],[4,3]]]] 2 2 0 --dtype u8", "[[[[4]]]]"),
         ("resize_bilinear [[[[0,8]]]] --shape 1x1x1x4", "[[[[0, 2, 6, 8]]]]"),
+        ("index_add [[1,2]] 1 --shape 2x2", "[[0, 0], [1, 2]]"),
         ("bincount 0,2,2 --into 10,20,30", "[11, 20, 32]"),
     ],
 )

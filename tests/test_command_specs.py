@@ -54,8 +54,7 @@ def test_every_command_takes_a_spec_file(specs):
     assert "for f64" in output("ops my.ops soft_clip")
     assert "my__soft_clip_f64" in output("source my.ops --arch sm_90")
     assert operands("my.ops 3x5 0.5") == "f64 [3, 5]; f64 [3, 5]; 0.5"
-    counts = [output(f"precompile my.ops {op} --arch sm_90 --dry-run") for op in ("", "exp")]
-    assert 0 < int(counts[0].split()[1]) < int(counts[1].split()[1])
+    assert output("precompile my.ops --arch sm_90 --dry-run").startswith("sm_90a: ")
 
 
 def test_several_ops(specs):
@@ -63,6 +62,8 @@ def test_several_ops(specs):
     listed = complaint("eval named.ops 1", 2).splitlines()[1].split()[2:]
     assert sorted(listed) == sorted(re.findall(r"^op (\w+)", NAMED, re.M))
     assert "did you mean 'nearest'" in complaint("bench named.ops naerest", 2)
+    line = "precompile named.ops --arch sm_90 --dry-run --minimal"
+    assert 0 < int(output(f"{line} gram").split()[1]) < int(output(line).split()[1])
 
 
 def test_files_are_built_together_and_their_paths_stay_text():

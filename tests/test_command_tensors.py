@@ -83,6 +83,8 @@ def test_only_large_results_from_files_are_shortened():
     x = saved("x.npy", np.arange(1001))
     assert output("eval neg x.npy") == f"{-x}\n"
     assert json.loads(output("eval neg " + ",".join(map(str, x)))) == list(-x)
+    saved("x.npy", np.empty((10**6, 0)))
+    assert output("eval neg x.npy") == "[]\n"
     x = saved("x.npy", np.arange(1000))
     assert json.loads(output("eval neg x.npy")) == list(-x)
 
