@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const cli_command *const commands[] = {
-    &devices_command, &ops_command,   &eval_command,       &source_command,
-    &bench_command,   &cache_command, &precompile_command, NULL};
+static const cli_command *const commands[] = {&devices_command, &ops_command,        &eval_command,
+                                              &source_command,  &bench_command,      &trace_command,
+                                              &cache_command,   &precompile_command, NULL};
 
 const char *flag(const cli_args *args, const char *name, const char *otherwise) {
     for (int i = 0; args->command->flags[i].name; i++)

@@ -82,7 +82,7 @@ okl_status okl__run_step(const okl_call_state *call, okl_job *job) {
     const okl_family *family = okl__families[job->step->family];
     if (ctx->target.dialect)
         return family->repacks ? okl__run_repacked(ctx, job) : family->run(ctx, job);
-    if (okl__keeps(ctx)) return okl__keep_job(call, job);
+    if (ctx->watched) return okl__run_or_keep(call, job);
     atomic_fetch_add_explicit(&ctx->launches, 1, memory_order_relaxed);
     return family->run_on_cpu(ctx, job);
 }
@@ -153,13 +153,19 @@ okl_status okl_call_args(okl_context *ctx, const okl_op *op, const okl_arg *args
                          const okl_scalar *scalars, okl_axes axes) {
     okl_call_state call;
     OKL_TRY(begin(&call, ctx, op, args));
-    const bool kept = okl__begin_call(ctx, op->name);
+    const bool watched = okl__begin_call(ctx, op->name);
     okl_float_mode mode;
     okl__enter_default_mode(&mode);
     okl_status status = check(&call, args, scalars, axes);
     if (status == OKL_OK) status = run(&call);
     okl__leave_default_mode(&mode);
-    if (status != OKL_OK) okl__set_error("%s: %s", op->name, okl_last_error());
+    if (status != OKL_OK) {
+        if (okl__is_crossing(ctx, op, args)) {
+            if (watched) okl__end_call(ctx, OKL_CALL_AGAIN);
+            return okl__copy_across(ctx, op, args, axes);
+        }
+        okl__set_error("%s: %s", op->name, okl_last_error());
+    }
     for (int i = 0; call.owned >> i; i++) {
         if (!okl__has(call.owned, i)) continue;
         if (status == OKL_OK && okl__has(call.fresh, i))
@@ -168,7 +174,9 @@ okl_status okl_call_args(okl_context *ctx, const okl_op *op, const okl_arg *args
         else
             okl_free(&call.own[i]);
     }
-    if (kept) okl__end_kept_call(ctx, status);
+    if (!watched) return status;
+    if (status == OKL_OK && ctx->tracer) okl__trace_call(&call);
+    okl__end_call(ctx, status);
     return status;
 }
 

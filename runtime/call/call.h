@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "device/recording.h"
+#include "device/trace.h"
 #include "families/sort/sort.h"
 #include "steps.h"
 
@@ -80,17 +81,30 @@ void okl__product_shape(const okl_call_state *call, okl_tensor *made);
 /* For a step on a device whose family `repacks`. It leaves the job's tensors dangling. */
 okl_status okl__run_repacked(okl_context *ctx, okl_job *job);
 
-/* Keeps a step of the cpu in the graph that is being recorded. */
-okl_status okl__keep_job(const okl_call_state *call, const okl_job *job);
-/* okl__move and okl__sort_rows, for a call that may be recorded. */
+/* Runs a step of the cpu, or keeps it in the graph that is being recorded. */
+okl_status okl__run_or_keep(const okl_call_state *call, const okl_job *job);
+/* okl__move and okl__sort_rows, for a call that may be recorded or traced. */
 okl_status okl__move_or_keep(okl_context *ctx, const okl_tensor *to, const okl_tensor *from);
 okl_status okl__sort_or_keep(okl_context *ctx, const okl_sorting *s);
+/* A move that the app did not ask for, which a trace shows with its `cause`. */
+okl_status okl__copy_aside(okl_context *ctx, const okl_tensor *to, const okl_tensor *from,
+                           const char *cause);
+
+/* Tells the context's tracer of a call that has succeeded. */
+void okl__trace_call(const okl_call_state *call);
+
+/* Whether a call that failed its check is the catalogue's copy, with a tensor of another context.
+ */
+bool okl__is_crossing(const okl_context *ctx, const okl_op *op, const okl_arg *args);
+okl_status okl__copy_across(okl_context *ctx, const okl_op *op, const okl_arg *args, okl_axes axes);
 
 /* Evaluates the host's share of the op; fails on a condition that does not hold. */
 okl_status okl__prepare(okl_call_state *call);
 /* Fails at the lowest element where a check's condition does not hold. It waits for the device. */
 okl_status okl__check_elements(okl_call_state *call, const okl_job *job, const okl_pass *pass);
 
+/* The tensors whose elements kernels read, or walk. */
+uint32_t okl__tensors_read(const okl_call_state *call);
 /* Gives every tensor a place that kernels can use. */
 okl_status okl__place_tensors(okl_call_state *call);
 /* Brings the results to the host outputs. */

@@ -118,7 +118,7 @@ static okl_status upload_inputs(const concat *c, okl_tensor *uploaded) {
          input++) {
         if (!needs_upload(c, input) || input->shape[c->axis] == 0) continue;
         const okl_tensor view = take_packed(&packed, input, &taken);
-        status = okl__move(c->ctx, &view, input);
+        status = okl__copy_aside(c->ctx, &view, input, "packing a host tensor");
     }
     const okl_extent extent = {.count = taken, .high = taken - 1};
     if (status == OKL_OK) status = okl__upload(c->ctx, &packed, &extent, uploaded);
@@ -176,21 +176,32 @@ static okl_status run(const concat *c, okl_tensor *out) {
     OKL_TRY(okl__alloc_like(c->ctx, out, &own));
     status = copy_inputs(c, &own);
     if (status == OKL_OK)
-        status = needs_upload(c, out) ? okl__download(c->ctx, &own, out, &c->extent)
-                                      : okl__move_or_keep(c->ctx, out, &own);
+        status = needs_upload(c, out)
+                     ? okl__download(c->ctx, &own, out, &c->extent)
+                     : okl__copy_aside(c->ctx, out, &own, "an input overlaps an output");
     okl_free(&own);
     return status;
+}
+
+static void trace(const concat *c, const okl_tensor *out) {
+    enum { MOST_LISTED = 8 };
+    okl__trace_tensor(c->ctx, "out", out, true);
+    for (int i = 0; i < c->count; i++) {
+        const char *name = i < MOST_LISTED ? "input" : i == c->count - 1 ? "..., last" : NULL;
+        okl__trace_tensor(c->ctx, name, &c->inputs[i], true);
+    }
 }
 
 okl_status okl_concat(okl_context *ctx, okl_tensor *out, const okl_tensor *inputs, int count,
                       int axis) {
     concat c = {.ctx = ctx, .inputs = inputs, .count = count, .axis = axis};
-    const bool kept = okl__begin_call(ctx, "concat");
+    const bool watched = okl__begin_call(ctx, "concat");
     okl_float_mode mode;
     okl__enter_default_mode(&mode);
     okl_status status = check(&c, out);
     if (status == OKL_OK) status = run(&c, out);
     okl__leave_default_mode(&mode);
-    if (kept) okl__end_kept_call(ctx, status);
+    if (status == OKL_OK && ctx->tracer) trace(&c, out);
+    if (watched) okl__end_call(ctx, status);
     return status == OKL_OK ? OKL_OK : OKL_FAIL(status, "concat: %s", okl_last_error());
 }

@@ -72,7 +72,7 @@ static okl_status copy_to_fold(okl_context *ctx, const okl_tensor *t, uint32_t a
         if (!okl__has(axes, d)) order[count++] = d;
     int64_t stride = 1;
     for (int n = 0; n < count; stride *= t->shape[order[n++]]) copy->strides[order[n]] = stride;
-    return okl__move_or_keep(ctx, copy, t);
+    return okl__copy_aside(ctx, copy, t, "folding batch axes into a product");
 }
 
 static okl_status launch(const okl_call_state *call, const product *p, const okl_tensor *addend) {

@@ -50,7 +50,7 @@ static uint32_t walked_by(const okl_pass *pass) {
     return tensors;
 }
 
-static uint32_t tensors_read(const okl_call_state *call) {
+uint32_t okl__tensors_read(const okl_call_state *call) {
     uint32_t read = call->job.code->subscripted;
     if (call->steps.nest) read |= call->steps.nest->single;
     if (okl__names_outputs(call)) return read;
@@ -70,7 +70,7 @@ static uint32_t tensors_read(const okl_call_state *call) {
 /* Of a host tensor. An input whose metadata alone is read needs no memory on the device. */
 static bool must_travel(const okl_call_state *call, int i) {
     return call->extents[i].count > 0 &&
-           (i < call->op->out_count || okl__has(tensors_read(call), i));
+           (i < call->op->out_count || okl__has(okl__tensors_read(call), i));
 }
 
 static okl_status place(okl_call_state *call, int i) {
@@ -94,7 +94,7 @@ static okl_status place(okl_call_state *call, int i) {
     if (!is_input || !would_be_overwritten(call, i)) return OKL_OK;
     OKL_TRY(okl__alloc_like(ctx, t, own));
     OKL_TRY(adopt(call, i));
-    return okl__move_or_keep(ctx, own, t);
+    return okl__copy_aside(ctx, own, t, "an input overlaps an output");
 }
 
 /* A call that waits is refused before it has put anything in the graph. */

@@ -2,7 +2,6 @@
 #include "call.h"
 
 #include "families/families.h"
-#include "families/map/map.h"
 
 enum { MOST_COPIES = 3 };
 
@@ -15,7 +14,7 @@ static okl_status copy_into(okl_context *ctx, const okl_tensor *t, const okl_ten
     made->rank = t->rank;
     for (int d = 0; d < t->rank; d++)
         made->shape[d] = t->shape[d], made->strides[d] = wanted->strides[d];
-    return okl__move(ctx, made, t);
+    return okl__copy_aside(ctx, made, t, "repacking a factor");
 }
 
 /* Points the views of one tensor that kernels read in place at another. */

@@ -109,7 +109,12 @@ static okl_status append_place(const okl_call_state *call, const okl_job *job, c
 
 okl_status okl__check_elements(okl_call_state *call, const okl_job *job, const okl_pass *pass) {
     int64_t index;
-    OKL_TRY(okl__run_check(call->ctx, job, &index));
+    okl_context *ctx = call->ctx;
+    const bool spans = ctx->tracer && !ctx->target.dialect;
+    if (spans) okl__open_span(ctx, OKL_SPAN_KERNEL, "map/cpu", 0);
+    const okl_status status = okl__run_check(ctx, job, &index);
+    if (spans) okl__close_span(ctx);
+    OKL_TRY(status);
     if (index == OKL_NO_FAILURE) return OKL_OK;
     okl_text text = {0};
     OKL_TRY(append_place(call, job, pass, index, &text));

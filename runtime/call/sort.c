@@ -154,7 +154,7 @@ static okl_status place_input(sort_call *c) {
     if (!shares) OKL_TRY(stage(c, &c->x));
     s->x = shares ? s->values : &c->x.staged;
     s->pitch = s->length;
-    return okl__move_or_keep(c->ctx, s->x, &c->x.rows);
+    return okl__copy_aside(c->ctx, s->x, &c->x.rows, "staging rows to sort");
 }
 
 static const okl_tensor *on_device(const operand *o) {
@@ -183,7 +183,8 @@ static okl_status sort(sort_call *c) {
     OKL_TRY(okl__sort_or_keep(c->ctx, &c->sorting));
 
     for (operand *o = c->outs; o < end; o++) {
-        if (o->staged.dtype) OKL_TRY(okl__move_or_keep(c->ctx, &o->rows, &o->staged));
+        if (o->staged.dtype)
+            OKL_TRY(okl__copy_aside(c->ctx, &o->rows, &o->staged, "unstaging sorted rows"));
         if (is_remote(c, o)) OKL_TRY(okl__download(c->ctx, &o->own, o->given, &o->extent));
     }
     return OKL_OK;
@@ -197,6 +198,14 @@ static okl_status run(sort_call *c) {
         if (o->fresh)
             OKL_TRY(okl_alloc(c->ctx, &o->own, dtype_of(c, o), c->x.given->rank, c->shape));
     return idle ? OKL_OK : sort(c);
+}
+
+static void trace(const sort_call *c) {
+    for (const operand *o = c->outs; o < c->outs + OUTPUTS; o++)
+        if (o->given)
+            okl__trace_tensor(c->ctx, o == &c->outs[VALUES] ? "values" : "indices",
+                              o->fresh ? &o->own : o->given, true);
+    okl__trace_tensor(c->ctx, "x", c->x.given, true);
 }
 
 static void finish(operand *o, okl_status status) {
@@ -213,15 +222,16 @@ static okl_status call(okl_context *ctx, okl_tensor *values, okl_tensor *indices
     sort_call c = {ctx, axis, .x.given = x, .outs = {{.given = values}, {.given = indices}},
                    .sorting.descending = descending};
     const char *name = k ? "topk" : "sort";
-    const bool kept = okl__begin_call(ctx, name);
+    const bool watched = okl__begin_call(ctx, name);
     okl_float_mode mode;
     okl__enter_default_mode(&mode);
     okl_status status = check(&c, k);
     if (status == OKL_OK) status = run(&c);
+    if (status == OKL_OK && ctx->tracer) trace(&c);
     finish(&c.x, status);
     for (int i = 0; i < OUTPUTS; i++) finish(&c.outs[i], status);
     okl__leave_default_mode(&mode);
-    if (kept) okl__end_kept_call(ctx, status);
+    if (watched) okl__end_call(ctx, status);
     return status == OKL_OK ? OKL_OK : OKL_FAIL(status, "%s: %s", name, okl_last_error());
 }
 

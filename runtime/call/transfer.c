@@ -1,6 +1,5 @@
 /* Copies of checked tensors that are not empty. On failure nothing stays allocated. */
 #include "call.h"
-#include "families/map/map.h"
 
 #include <stdlib.h>
 
@@ -65,7 +64,7 @@ okl_status okl__upload(okl_context *ctx, const okl_tensor *host, const okl_exten
     okl_tensor packed = compact(host);
     if (span <= packed.bytes) return upload_span(ctx, host, extent->low, span, made);
     OKL_TRY(back_on_host(&packed));
-    okl_status status = okl__move(ctx, &packed, host);
+    okl_status status = okl__copy_aside(ctx, &packed, host, "packing a host tensor");
     if (status == OKL_OK) status = upload_span(ctx, &packed, 0, packed.bytes, made);
     free(packed.data);
     return status;
@@ -80,7 +79,8 @@ okl_status okl__download(okl_context *ctx, const okl_tensor *from, const okl_ten
     okl_tensor packed = compact(host);
     OKL_TRY(back_on_host(&packed));
     okl_status status = ctx->backend->download(ctx, packed.data, from->data, 0, bytes);
-    if (status == OKL_OK) status = okl__move(ctx, host, &packed);
+    if (status == OKL_OK)
+        status = okl__copy_aside(ctx, host, &packed, "unpacking to a host tensor");
     free(packed.data);
     return status;
 }

@@ -62,7 +62,7 @@ okl_status okl__view_scratch(const okl_call_state *call, const okl_scratch *its,
     const okl_tensor from = *view;
     OKL_TRY(okl_alloc(call->ctx, view, from.dtype, from.rank, from.shape));
     *is_copy = true;
-    OKL_TRY(okl__move_or_keep(call->ctx, view, &from));
+    OKL_TRY(okl__copy_aside(call->ctx, view, &from, "axes that do not merge"));
     reshape(view, leading, its->shape.rank - 1, shape);
     return OKL_OK;
 }

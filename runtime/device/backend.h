@@ -23,6 +23,7 @@ typedef struct {
     bool tensor_maps;  /* it has Hopper's TMA and wgmma, and the back end has map_tensor */
     bool few_rounds;   /* as llvmpipe does, it ends a thread's loops after 65,535 rounds in all */
     bool progress;     /* a group that has started goes on running while later ones wait for it */
+    bool stamps;       /* kernels are built to note the time, for the back end's timer */
     bool fp64, subnormals, exact_division;
 } okl_target;
 
@@ -87,6 +88,32 @@ typedef struct {
     okl_status (*compile)(const okl_target *target, const char *source, okl_blob *image);
 } okl_cross_compiler;
 
+/* Nanoseconds by the device's clock, whatever its origin: when a piece of work could have started
+ * but for the one before it, when it did start, and when it ended. */
+typedef struct {
+    int64_t ready, start, end;
+} okl_times;
+
+typedef enum { OKL_TIMED, OKL_NOT_YET, OKL_UNTIMED } okl_timing;
+
+enum { OKL_MOST_TIMED = 1 << 17 }; /* kernels in a graph, and about as many that wait to be read */
+
+/* What a trace needs to time a device. The functions that queue work are the back end's of those
+ * names, but also give a ticket; a graph's launches get that one and the next ones. They are never
+ * called in the app's capture. Nothing may wait for the device. */
+typedef struct {
+    okl_status (*open)(okl_context *ctx); /* if it fails, the trace has no device times */
+    okl_status (*launch)(okl_context *ctx, okl_kernel *kernel, const okl_launch *launch,
+                         uint64_t *ticket);
+    okl_timing (*read)(okl_context *ctx, uint64_t ticket, okl_times *times);
+    /* The rest may be NULL, the last two where the back end's are. */
+    void (*forget)(uint64_t ticket);
+    void (*close)(okl_context *ctx);
+    okl_status (*launch_graph)(okl_context *ctx, void *native, int launches, uint64_t *ticket);
+    okl_status (*fetch)(okl_context *ctx, void *to, okl_context *other, const void *from,
+                        size_t bytes, uint64_t *ticket);
+} okl_timer;
+
 /* Every function may be called from several threads at once. */
 typedef struct okl_backend {
     const char *name;
@@ -125,6 +152,11 @@ typedef struct okl_backend {
     okl_status (*make_graph)(okl_context *ctx, const struct okl_work *list, void **native);
     okl_status (*launch_graph)(okl_context *ctx, void *native);
     void (*free_graph)(okl_context *ctx, void *native); /* it may still be running */
+    /* Copies between addresses, from another context of this flat back end. It comes after the
+     * earlier work of both, and before their later work. */
+    okl_status (*fetch)(okl_context *ctx, void *to, okl_context *other, const void *from,
+                        size_t bytes);
+    const okl_timer *timer;
     /* Takes the place of finding or building a kernel, given the `request` of okl__kernel. */
     okl_status (*note)(okl_context *ctx, const void *request);
     const okl_cross_compiler *cross;

@@ -8,6 +8,7 @@
 #include "kernels.h"
 #include "pool.h"
 #include "recording.h"
+#include "trace.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -84,6 +85,7 @@ static void enter_child(void) {
         if (states[i] < USABLE) continue;
         contexts[i].inherited = contexts[i].workers.inherited = true;
         pthread_mutex_init(&contexts[i].recorder.lock, NULL);
+        if (contexts[i].tracer) okl__inherit_tracer(&contexts[i]);
         if (contexts[i].target.dialect) states[i] = FORKED;
     }
 }
@@ -109,6 +111,7 @@ static void take_down(okl_context *ctx) {
     okl__close_graphs(ctx);
     okl__close_kernels(ctx);
     okl__close_pool(ctx);
+    okl__close_tracer(ctx);
     if (ctx->backend->close && ctx->state) ctx->backend->close(ctx);
     free(ctx->state);
     change_state(ctx, CHANGING, VACANT);
@@ -121,6 +124,7 @@ okl_status okl__open_context(okl_context **ctx, const okl_backend *backend, int 
     okl_context *made = take_entry();
     if (!made) return OKL_FAIL(OKL_ERROR_MEMORY, "%d contexts are open already", MAX_CONTEXTS);
     made->backend = backend;
+    made->watched = okl__wants_trace(backend);
     pthread_mutex_init(&made->recorder.lock, NULL);
     made->workers.count = okl__thread_count();
     okl_float_mode mode;
@@ -128,6 +132,7 @@ okl_status okl__open_context(okl_context **ctx, const okl_backend *backend, int 
     made->state = calloc(1, backend->state_bytes + 1); /* as 0 may give NULL */
     okl_status status = made->state ? backend->open(made, device, native)
                                     : OKL_FAIL(OKL_ERROR_MEMORY, "out of host memory");
+    if (status == OKL_OK && made->watched) status = okl__open_tracer(made);
     okl__leave_default_mode(&mode);
     if (!made->target.warp) made->target.warp = 1;
     made->target.round_bytes = okl__number_setting("OPKILN_ROUND_BYTES", 1, INT64_C(1) << 40,

@@ -38,6 +38,8 @@ struct okl_context {
     struct okl_kernels *kernels;
     okl_workers workers;
     okl_recorder recorder;
+    struct okl_tracer *tracer; /* NULL unless it is traced; see trace.h */
+    _Atomic bool watched; /* it records or is traced; the back end's `open` can see the latter */
     LIST_HEAD(, okl_graph) graphs; /* under the pools' lock */
     bool inherited;                /* this process is a fork of the one that opened the context */
     char name[128];

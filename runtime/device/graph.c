@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/float_mode.h"
 #include "blocks.h"
+#include "trace.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -40,6 +41,7 @@ void okl_graph_free(okl_graph *graph) {
     okl_context *ctx = graph->context;
     if (ctx && !(ctx->inherited && ctx->target.dialect)) leave_context(ctx, graph);
     okl__free_work(graph->work);
+    okl__free_batch(graph->spans);
     free(graph->uses);
     free(graph);
 }
@@ -65,7 +67,14 @@ static okl_status check(const okl_graph *graph) {
     return OKL_OK;
 }
 
-static okl_status run(okl_graph *graph) {
+static okl_status run_timed(okl_context *ctx, const okl_work *work) {
+    okl__enter_kept_kernel(ctx);
+    const okl_status status = work->run(ctx, work->data);
+    okl__leave_kept_kernel(ctx);
+    return status;
+}
+
+static okl_status run(okl_graph *graph, bool timed) {
     okl_context *ctx = graph->context;
     atomic_fetch_add_explicit(&ctx->launches, graph->launches, memory_order_relaxed);
     /* The app's capture takes kernels, but not the launch of a graph. */
@@ -73,7 +82,7 @@ static okl_status run(okl_graph *graph) {
     graph->captured |= captured;
     if (graph->native && !captured) return ctx->backend->launch_graph(ctx, graph->native);
     for (const okl_work *work = graph->work; work; work = work->next)
-        OKL_TRY(work->run(ctx, work->data));
+        OKL_TRY(timed ? run_timed(ctx, work) : work->run(ctx, work->data));
     return OKL_OK;
 }
 
@@ -83,7 +92,9 @@ okl_status okl_replay(okl_graph *graph) {
         okl_float_mode mode;
         okl__enter_default_mode(&mode);
         pthread_mutex_lock(&graph->lock);
-        status = run(graph);
+        okl_context *ctx = graph->context;
+        status = run(graph, ctx->tracer && okl__open_replay(ctx, graph->spans, graph->launches));
+        if (ctx->tracer) okl__close_span(ctx);
         pthread_mutex_unlock(&graph->lock);
         okl__leave_default_mode(&mode);
     }

@@ -32,7 +32,8 @@ struct okl_graph {
     okl_use *uses;
     size_t use_count, use_room;
     okl_reserve scratch;
-    bool captured; /* a graph of the app's holds its launches */
+    struct okl_batch *spans; /* of its calls, if the context is traced */
+    bool captured;           /* a graph of the app's holds its launches */
 };
 
 /* NULL if memory ran out. */

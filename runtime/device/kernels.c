@@ -3,7 +3,8 @@
 #include "base/error.h"
 #include "base/exit.h"
 #include "base/version.h"
-#include "context.h"
+#include "trace.h"
+#include "trace_file.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -66,10 +67,12 @@ static bool load_cached(okl_context *ctx, okl_kernel *kernel) {
 
 static okl_status build(okl_context *ctx, okl_kernel *kernel, const char *source) {
     okl_cache_entry *entry = &kernel->entry;
+    const int64_t began = ctx->tracer ? okl__trace_clock() : 0;
     okl__cache_open(entry, &ctx->cache_target, source);
     /* Whoever held the claim before may have written the entry meanwhile. */
     if (load_cached(ctx, kernel) || (okl__cache_claim(entry) && load_cached(ctx, kernel))) {
         okl__log("loaded %s", entry->name);
+        if (ctx->tracer) okl__trace_build(ctx, "cache load", entry->name, began);
         okl__cache_close(entry);
         return OKL_OK;
     }
@@ -77,6 +80,7 @@ static okl_status build(okl_context *ctx, okl_kernel *kernel, const char *source
     const okl_status status = compile(ctx, kernel, source, &image);
     if (status == OKL_OK) {
         okl__log("compiled %s", entry->name);
+        if (ctx->tracer) okl__trace_build(ctx, "compile", entry->name, began);
         ctx->compiled++;
     }
     if (status != OKL_OK || image.data || !okl__wants_image(kernel))

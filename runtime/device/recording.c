@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/float_mode.h"
 #include "blocks.h"
+#include "trace.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -19,6 +20,7 @@ okl_status okl_record(okl_context *ctx) {
         r->era++;
         r->calls = 0;
         r->end = &graph->work;
+        ctx->watched = true;
         r->graph = graph;
     } else {
         status = r->graph ? OKL_FAIL(OKL_ERROR_ARGUMENT, "okl_record: it is recording already")
@@ -45,6 +47,7 @@ okl_status okl_record_end(okl_context *ctx, okl_graph **graph) {
         return OKL_FAIL(OKL_ERROR_ARGUMENT, "okl_record_end: the place for the graph is NULL");
     pthread_mutex_lock(&ctx->recorder.lock);
     okl_graph *made = atomic_exchange(&ctx->recorder.graph, NULL);
+    ctx->watched = ctx->tracer != NULL;
     pthread_mutex_unlock(&ctx->recorder.lock);
     if (!made) return OKL_FAIL(OKL_ERROR_ARGUMENT, "okl_record_end: the context is not recording");
     const okl_status status = finish(ctx, made);
@@ -56,8 +59,7 @@ okl_status okl_record_end(okl_context *ctx, okl_graph **graph) {
     return OKL_FAIL(status, "okl_record_end: %s", okl_last_error());
 }
 
-bool okl__begin_call(okl_context *ctx, const char *name) {
-    if (!okl__is_open(ctx) || !ctx->recorder.graph) return false;
+static bool begin_keeping(okl_context *ctx, const char *name) {
     okl_recorder *r = &ctx->recorder;
     pthread_mutex_lock(&r->lock);
     okl__keeper = r->graph;
@@ -71,7 +73,15 @@ bool okl__begin_call(okl_context *ctx, const char *name) {
     return true;
 }
 
-void okl__end_kept_call(okl_context *ctx, okl_status status) {
+bool okl__begin_call(okl_context *ctx, const char *name) {
+    if (!okl__is_open(ctx) || !ctx->watched) return false;
+    if (ctx->tracer) okl__open_span(ctx, OKL_SPAN_CALL, name, 0);
+    return (ctx->recorder.graph && begin_keeping(ctx, name)) || ctx->tracer;
+}
+
+void okl__end_call(okl_context *ctx, okl_status status) {
+    if (ctx->tracer) okl__close_call(ctx, status, okl__keeper ? &okl__keeper->spans : NULL);
+    if (!okl__keeper) return;
     okl_recorder *r = &ctx->recorder;
     if (status == OKL_OK) {
         r->calls++;

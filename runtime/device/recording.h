@@ -13,10 +13,11 @@ static inline bool okl__keeps(const okl_context *ctx) {
     return ctx->recorder.graph && okl__keeper;
 }
 
-/* These go around a call that has not been checked yet. If the first says that the call is kept, it
- * holds back those of other threads until the second, which drops the work of one that failed. */
+/* These go around a call that has not been checked yet. The second is needed only if the first says
+ * that the call is kept or traced. One that is kept holds back those of other threads until then,
+ * and its work is dropped if it failed. */
 bool okl__begin_call(okl_context *ctx, const char *name);
-void okl__end_kept_call(okl_context *ctx, okl_status status);
+void okl__end_call(okl_context *ctx, okl_status status);
 
 /* Whether this call's next kernel may read a tensor before it waits for those ahead of it. Only the
  * last of them can still be running, and only in a recording is it known that nothing else will

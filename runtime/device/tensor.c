@@ -126,7 +126,8 @@ static okl_status locate(okl_context *ctx, const okl_tensor *t, okl_place *place
         return t->id ? OKL_FAIL(OKL_ERROR_ARGUMENT, "it has an id but no context") : OKL_OK;
     if (t->context != ctx) {
         if (!okl__is_open(t->context)) return OKL_FAIL(OKL_ERROR_ARGUMENT, "its context is closed");
-        return OKL_FAIL(OKL_ERROR_ARGUMENT, "it belongs to another context, on %s",
+        return OKL_FAIL(OKL_ERROR_ARGUMENT,
+                        "it belongs to another context, on %s; okl_copy brings it over",
                         t->context->name);
     }
     if (ctx->target.dialect)

@@ -4,6 +4,7 @@
 #include "device/context.h"
 #include "device/kernels.h"
 #include "device/recording.h"
+#include "device/trace.h"
 
 static uint64_t mix(uint64_t hash, uint64_t value) {
     return ((hash ^ hash >> 32) + value) * UINT64_C(0x9E3779B97F4A7C15);
@@ -29,11 +30,22 @@ okl_status okl__find_kernel(okl_context *ctx, okl_target *target, const okl_job 
     return ctx->backend->fit ? ctx->backend->fit(ctx, *kernel, &plan->launch, target) : OKL_OK;
 }
 
+static okl_status launch(okl_context *ctx, okl_kernel *kernel, const okl_launch *run) {
+    atomic_fetch_add_explicit(&ctx->launches, 1, memory_order_relaxed);
+    return ctx->backend->launch(ctx, kernel, run);
+}
+
+static __attribute__((noinline)) okl_status launch_watched(okl_context *ctx, okl_kernel *kernel,
+                                                           const okl_plan *plan) {
+    okl_status status;
+    OKL_IN_SPAN(status, ctx, OKL_SPAN_KERNEL, plan->variant.loop->name, 0,
+                (okl__keeps(ctx) ? okl__keep_launch : launch)(ctx, kernel, &plan->launch));
+    return status;
+}
+
 okl_status okl__launch(okl_context *ctx, okl_target *target, const okl_job *job,
                        const okl_plan *plan) {
     okl_kernel *kernel;
     OKL_TRY(okl__find_kernel(ctx, target, job, plan, &kernel));
-    if (okl__keeps(ctx)) return okl__keep_launch(ctx, kernel, &plan->launch);
-    atomic_fetch_add_explicit(&ctx->launches, 1, memory_order_relaxed);
-    return ctx->backend->launch(ctx, kernel, &plan->launch);
+    return ctx->watched ? launch_watched(ctx, kernel, plan) : launch(ctx, kernel, &plan->launch);
 }

@@ -127,6 +127,7 @@ static void put_options(const writer *w, okl_variant variant) {
         [OKL_OPTION_ORIGINS] = okl__operand_count(job) + code->uniform_count,
         [OKL_OPTION_SIZE_0] = okl__size(job, 0),
         [OKL_OPTION_SITES] = okl__window_of(job)->site_count,
+        [OKL_OPTION_STAMPS] = w->target->stamps,
     };
     for (int i = 0; w->loop->options[i]; i++)
         fprintf(w->out, "#define OKL_%s %d\n", w->loop->options[i],

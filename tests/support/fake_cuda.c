@@ -14,17 +14,28 @@ static char *latest_block;
 static okl_cu_stream captured; /* the stream that opkiln itself is capturing, or NULL */
 static char streams[64];
 static unsigned stream_count;
+static char second_context, marker_module;
+static int64_t gpu_clock;
+
+#define SECOND_CONTEXT ((okl_cu_context)&second_context)
 
 #define MAY_FAIL                                                                                   \
     if (strikes(DRIVER, __func__)) return fake.failure
-#define IN_CONTEXT                                                                                 \
-    EXPECT(fake.depth &&fake.stack[fake.depth - 1] == FAKE_CONTEXT, "%s: no context", __func__)
+#define IN_CONTEXT EXPECT(current_gpu() >= 0, "%s: no context", __func__)
 #define RELAXED EXPECT(capture_mode == OKL_CU_STREAM_CAPTURE_MODE_RELAXED, "%s: unsafe", __func__)
 #define NOT_CAPTURING EXPECT(!fake.capturing, "%s: in a capture", __func__)
 #define ANSWER(place, value)                                                                       \
     MAY_FAIL;                                                                                      \
     *(place) = (value);                                                                            \
     return 0
+
+static int gpu_of(okl_cu_context context) {
+    return context == FAKE_CONTEXT ? 0 : context == SECOND_CONTEXT ? 1 : -1;
+}
+
+static int current_gpu(void) {
+    return fake.depth ? gpu_of(fake.stack[fake.depth - 1]) : -1;
+}
 
 static char *at(okl_cu_pointer pointer) {
     return (char *)(uintptr_t)pointer; /* NOLINT(performance-no-int-to-ptr) */
@@ -59,8 +70,7 @@ static unsigned device_memory(size_t *bytes, int handle) {
 }
 
 static unsigned retain_context(okl_cu_context *context, int handle) {
-    (void)handle;
-    ANSWER(context, (fake.resources++, FAKE_CONTEXT));
+    ANSWER(context, (fake.resources++, handle ? SECOND_CONTEXT : FAKE_CONTEXT));
 }
 
 static unsigned release_context(int handle) {
@@ -91,7 +101,9 @@ static bool is_made(okl_cu_stream stream) {
 static unsigned create_stream(okl_cu_stream *stream, unsigned flags) {
     IN_CONTEXT;
     EXPECT(flags == OKL_CU_STREAM_NON_BLOCKING, "a blocking stream");
-    ANSWER(stream, (fake.resources++, (okl_cu_stream)&streams[stream_count++ % sizeof streams]));
+    char *made = &streams[stream_count++ % sizeof streams];
+    *made = (char)current_gpu();
+    ANSWER(stream, (fake.resources++, (okl_cu_stream)made));
 }
 
 static unsigned destroy_stream(okl_cu_stream stream) {
@@ -109,8 +121,78 @@ static unsigned stream_context(okl_cu_stream stream, okl_cu_context *context) {
 static unsigned sync_stream(okl_cu_stream stream) {
     (void)stream;
     IN_CONTEXT, NOT_CAPTURING;
-    MAY_FAIL;
+    ANSWER(&fake.waits, fake.waits + 1);
+}
+
+static unsigned note_order(char what, okl_cu_stream stream) {
+    const size_t length = strlen(fake.order) % (sizeof fake.order - 2);
+    const int gpu = is_made(stream) ? *(char *)stream : 0;
+    EXPECT(gpu == current_gpu(), "%c: the stream is not of the current context", what);
+    memcpy(fake.order + length, (char[]){what, (char)('0' + gpu), 0}, 3);
     return 0;
+}
+
+static unsigned create_event(okl_cu_event *event, unsigned flags) {
+    IN_CONTEXT;
+    EXPECT(flags == OKL_CU_EVENT_DISABLE_TIMING, "an event that is timed");
+    ANSWER(event, (fake.resources++, (okl_cu_event)fake.stack[fake.depth - 1]));
+}
+
+static unsigned record_event(okl_cu_event event, okl_cu_stream stream) {
+    NOT_CAPTURING;
+    EXPECT(gpu_of((okl_cu_context)event) == current_gpu(), "the event is of another context");
+    MAY_FAIL;
+    return note_order('r', stream);
+}
+
+static unsigned wait_for_event(okl_cu_stream stream, okl_cu_event event, unsigned flags) {
+    NOT_CAPTURING;
+    EXPECT(event && !flags, "not an event");
+    MAY_FAIL;
+    return note_order('w', stream);
+}
+
+static unsigned destroy_event(okl_cu_event event) {
+    EXPECT(event, "not an event");
+    return release_context(0);
+}
+
+static unsigned can_access_peer(int *can, int from, int to) {
+    EXPECT(from != to, "a GPU is not its own peer");
+    ANSWER(can, fake.has_peers);
+}
+
+static unsigned enable_peer(okl_cu_context peer, unsigned flags) {
+    IN_CONTEXT, RELAXED;
+    EXPECT(fake.has_peers && gpu_of(peer) == 1 - current_gpu() && !flags, "not a peer");
+    ANSWER(&fake.peers_enabled, fake.peers_enabled + 1);
+}
+
+static unsigned copy_peer(okl_cu_pointer to, okl_cu_context here, okl_cu_pointer from,
+                          okl_cu_context there, size_t bytes, okl_cu_stream stream) {
+    NOT_CAPTURING;
+    EXPECT(gpu_of(here) == current_gpu() && gpu_of(there) >= 0, "the wrong contexts");
+    MAY_FAIL;
+    memcpy(at(to), at(from), bytes);
+    gpu_clock += FAKE_NANOSECONDS;
+    return note_order('c', stream);
+}
+
+static unsigned register_memory(void *memory, size_t bytes, unsigned flags) {
+    IN_CONTEXT, RELAXED;
+    EXPECT(memory && bytes && flags == OKL_CU_MEMHOSTREGISTER_DEVICEMAP, "it is not to be mapped");
+    ANSWER(&fake.resources, fake.resources + 1);
+}
+
+static unsigned unregister_memory(void *memory) {
+    IN_CONTEXT, RELAXED;
+    EXPECT(memory, "it is NULL");
+    return release_context(0);
+}
+
+static unsigned mapped_address(okl_cu_pointer *pointer, void *memory, unsigned flags) {
+    (void)flags;
+    ANSWER(pointer, (uintptr_t)memory);
 }
 
 static unsigned is_capturing(okl_cu_stream stream, unsigned *status) {
@@ -171,13 +253,15 @@ static unsigned download(void *to, okl_cu_pointer from, size_t bytes, okl_cu_str
 
 static unsigned load_module(okl_cu_module *module, const void *image) {
     IN_CONTEXT, RELAXED;
-    EXPECT(memcmp(image, "\177ELF", 4) == 0, "the image is not a cubin");
-    ANSWER(module, (fake.resources++, (okl_cu_module)&fake));
+    const bool is_marker = strncmp(image, ".version", 8) == 0;
+    EXPECT(is_marker || memcmp(image, "\177ELF", 4) == 0, "the image is not a cubin");
+    ANSWER(module, (fake.resources++, is_marker ? (void *)&marker_module : (void *)&fake));
 }
 
 static unsigned unload_module(okl_cu_module module) {
     IN_CONTEXT;
-    EXPECT(module == (okl_cu_module)&fake, "not a module");
+    EXPECT(module == (okl_cu_module)&fake || module == (okl_cu_module)&marker_module,
+           "not a module");
     return release_context(0);
 }
 
@@ -209,11 +293,46 @@ static unsigned max_cluster(int *size, okl_cu_function kernel,
     ANSWER(size, fake.max_cluster);
 }
 
+/* A launch of the marker in cuda_timer.c; with no `to`, of any other kernel. */
+typedef struct {
+    okl_cu_pointer to, from;
+    uint32_t first, count, mask;
+} marking;
+
+static marking marked_nodes[64]; /* the first of the latest graph */
+static int marked_count;
+
+static void run_marking(const marking *m) {
+    if (!m->to) gpu_clock += FAKE_NANOSECONDS;
+    for (uint32_t i = 0; m->to && i <= m->count; i++) {
+        _Atomic int64_t *to = (void *)at(m->to + 16 * (uint64_t)((m->first + i) & m->mask));
+        const int64_t *from = (const void *)at(m->from + 16 * (uint64_t)i);
+        for (int k = 0; k < 2; k++) to[k] = i < m->count ? from[k] : gpu_clock;
+    }
+}
+
+static void queue_marking(okl_cu_stream stream, marking m) {
+    if (!captured || stream != captured)
+        run_marking(&m);
+    else if (marked_count < COUNT(marked_nodes))
+        marked_nodes[marked_count++] = m;
+}
+
 static unsigned launch(const struct CUlaunchConfig_st *config, okl_cu_function kernel,
                        void **params, void **extra) {
     IN_CONTEXT;
     MAY_FAIL;
+    if (kernel == (okl_cu_function)&marker_module) {
+        NOT_CAPTURING;
+        queue_marking(((const okl_cu_config *)config)->stream,
+                      (marking){*(okl_cu_pointer *)params[0], *(okl_cu_pointer *)params[1],
+                                *(uint32_t *)params[2], *(uint32_t *)params[3],
+                                *(uint32_t *)params[4]});
+        fake.markers++;
+        return 0;
+    }
     memcpy(&fake.config, config, sizeof fake.config);
+    queue_marking(fake.config.stream, (marking){0});
     memcpy(fake.attributes, fake.config.attributes,
            fake.config.attribute_count * sizeof *fake.attributes);
     for (int i = 0; i < 2; i++) memcpy(&fake.arguments[i], params[i], 8);
@@ -231,7 +350,7 @@ static unsigned begin_capture(okl_cu_stream stream, unsigned mode) {
     IN_CONTEXT;
     EXPECT(is_made(stream) && mode == OKL_CU_STREAM_CAPTURE_MODE_RELAXED,
            "it would spoil the app's work");
-    fake.nodes = fake.early_nodes = 0;
+    fake.nodes = fake.early_nodes = marked_count = 0;
     ANSWER(&captured, stream);
 }
 
@@ -257,6 +376,7 @@ static unsigned launch_graph(okl_cu_executable graph, okl_cu_stream stream) {
     IN_CONTEXT, NOT_CAPTURING;
     EXPECT(graph == (okl_cu_executable)&fake, "not an executable graph");
     fake.config.stream = stream;
+    for (int i = 0; i < marked_count; i++) run_marking(&marked_nodes[i]);
     ANSWER(&fake.graph_launches, fake.graph_launches + 1);
 }
 
@@ -283,7 +403,13 @@ static unsigned map_tensor(struct CUtensorMap_st *map, unsigned type, uint32_t r
     return 0;
 }
 
+void add_fake_gpu(void) {
+    okl__cuda_driver.devices.items[okl__cuda_driver.devices.count++] =
+        (struct okl_device){.name = "Second fake", .gpu = true};
+}
+
 void install_fake_cuda(void) {
+    gpu_clock = 1000000;
     fake = (struct fake_cuda){.arch = 90,
                               .version = 13000,
                               .max_cluster = 8,
@@ -306,6 +432,16 @@ void install_fake_cuda(void) {
         .destroy_stream = destroy_stream,
         .stream_context = stream_context,
         .sync_stream = sync_stream,
+        .create_event = create_event,
+        .record_event = record_event,
+        .wait_for_event = wait_for_event,
+        .destroy_event = destroy_event,
+        .can_access_peer = can_access_peer,
+        .enable_peer = enable_peer,
+        .copy_peer = copy_peer,
+        .register_memory = register_memory,
+        .unregister_memory = unregister_memory,
+        .mapped_address = mapped_address,
         .is_capturing = is_capturing,
         .swap_capture_mode = swap_capture_mode,
         .alloc = alloc,

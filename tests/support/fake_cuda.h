@@ -1,5 +1,6 @@
-/* A stand-in for the CUDA driver, with one GPU. It runs no kernel; it fails the test on a call that
- * the real one would refuse for want of a current context, or in a capture. */
+/* A stand-in for the CUDA driver, with one GPU or two. It runs no kernel but the marker of a trace;
+ * it fails the test on a call that the real one would refuse for want of a current context, or in a
+ * capture. */
 #ifndef FAKE_CUDA_H
 #define FAKE_CUDA_H
 
@@ -10,7 +11,7 @@ extern struct fake_cuda {
     /* To be set. */
     int arch, version, max_cluster;
     size_t free_bytes;
-    bool capturing;
+    bool capturing, has_peers;
     unsigned failure; /* what a call returns when faults.h makes it fail */
 
     /* To be read. */
@@ -23,11 +24,19 @@ extern struct fake_cuda {
     okl_cu_config config;         /* these three are of the latest launch */
     okl_cu_attribute attributes[2];
     uint64_t arguments[2];
+    int markers, waits, peers_enabled;
+    /* Each event that was recorded (r) or waited for (w) and each copy between contexts (c), with
+     * the number of its stream's GPU. */
+    char order[64];
 } fake;
 
 #define FAKE_CONTEXT ((okl_cu_context)&fake)
 
+/* What each kernel and copy between contexts takes, by the GPU's clock. */
+enum { FAKE_NANOSECONDS = 5000 };
+
 void install_fake_cuda(void);
+void add_fake_gpu(void);
 /* Without this, kernels go through the real NVRTC. */
 void install_fake_nvrtc(void);
 /* One of that major version, which has the architectures from `oldest` to `newest`. */

@@ -12,7 +12,7 @@ typedef struct {
 extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel(
 @tensors    u8 *m$n,
 #if OKL_BY_VALUE
-    const OKL_IN_PLACE okl_dense_args args) {
+    const OKL_IN_PLACE okl_dense_args args OKL_STAMP_PARAM) {
     const okl_dense_args *const a = &args;
 #else
     const okl_dense_args *__restrict__ a) {

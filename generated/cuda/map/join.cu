@@ -76,7 +76,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
     const u8 *m30,
     const u8 *m31,
 #if OKL_BY_VALUE
-    const OKL_IN_PLACE okl_join_args args) {
+    const OKL_IN_PLACE okl_join_args args OKL_STAMP_PARAM) {
     const okl_join_args *const a = &args;
 #else
     const okl_join_args *__restrict__ a) {

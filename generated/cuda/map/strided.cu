@@ -65,7 +65,7 @@ OKL_FN void okl_arrange(u32 *w, int size, i32 step, u32 shift) {
 extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel(
 @tensors    u8 *m$n,
 #if OKL_BY_VALUE
-    const OKL_IN_PLACE okl_strided_args args) {
+    const OKL_IN_PLACE okl_strided_args args OKL_STAMP_PARAM) {
     const okl_strided_args *const a = &args;
 #else
     const okl_strided_args *__restrict__ a) {

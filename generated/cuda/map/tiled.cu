@@ -111,7 +111,7 @@ OKL_FN void okl_places(i32 *places, const u16 *entries) {
 extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel(
 @tensors    u8 *m$n,
 #if OKL_BY_VALUE
-    const OKL_IN_PLACE okl_tiled_args args) {
+    const OKL_IN_PLACE okl_tiled_args args OKL_STAMP_PARAM) {
     const okl_tiled_args *const a = &args;
 #else
     const okl_tiled_args *__restrict__ a) {

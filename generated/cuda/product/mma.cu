@@ -219,7 +219,7 @@ OKL_FN void okl_take_fragment(okl_quarter *q, u8 *buffer, int side, int x, int z
 extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel(
 @tensors    u8 *m$n,
 #if OKL_BY_VALUE
-    const OKL_IN_PLACE okl_product_args args) {
+    const OKL_IN_PLACE okl_product_args args OKL_STAMP_PARAM) {
     const okl_product_args *const a = &args;
 #else
     const okl_product_args *__restrict__ a) {

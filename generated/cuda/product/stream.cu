@@ -361,7 +361,7 @@ OKL_FN void okl_take_sums(OKL_OP, u32 row, u32 column) {
 extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel(
 @tensors    u8 *m$n,
 #if OKL_BY_VALUE
-    const OKL_IN_PLACE okl_product_args args) {
+    const OKL_IN_PLACE okl_product_args args OKL_STAMP_PARAM) {
     const okl_product_args *const a = &args;
 #else
     const okl_product_args *__restrict__ a) {

@@ -81,7 +81,7 @@ OKL_FN void okl_join_teams(okl_sum *sums, u8 *board) {
 extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel(
 @tensors    u8 *m$n,
 #if OKL_BY_VALUE
-    const OKL_IN_PLACE okl_product_args args) {
+    const OKL_IN_PLACE okl_product_args args OKL_STAMP_PARAM) {
     const okl_product_args *const a = &args;
 #else
     const okl_product_args *__restrict__ a) {

@@ -430,7 +430,7 @@ OKL_FN u32 okl_consume(okl_ring *r, okl_sum *sums, u32 depth, u32 first_box) {
 extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel(
 @tensors    u8 *m$n,
 #if OKL_BY_VALUE
-    const OKL_IN_PLACE okl_wgmma_args args) {
+    const OKL_IN_PLACE okl_wgmma_args args OKL_STAMP_PARAM) {
     const okl_wgmma_args *const a = &args;
 #else
     const okl_wgmma_args *__restrict__ a) {

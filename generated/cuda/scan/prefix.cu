@@ -134,7 +134,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
 @tensors    u8 *m$n,
     u8 *scratch,
 #if OKL_BY_VALUE
-    const OKL_IN_PLACE okl_prefix_args args) {
+    const OKL_IN_PLACE okl_prefix_args args OKL_STAMP_PARAM) {
     const okl_prefix_args *const a = &args;
 #else
     const okl_prefix_args *__restrict__ a) {

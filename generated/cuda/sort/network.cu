@@ -74,7 +74,7 @@ OKL_FN void okl_order_pairs(okl_word *w, int bits, u32 one) {
 extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel(
 @tensors    u8 *m$n,
 #if OKL_BY_VALUE
-    const OKL_IN_PLACE okl_network_args args) {
+    const OKL_IN_PLACE okl_network_args args OKL_STAMP_PARAM) {
     const okl_network_args *const a = &args;
 #else
     const okl_network_args *__restrict__ a) {

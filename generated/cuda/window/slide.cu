@@ -38,7 +38,7 @@ OKL_FN bool okl_is_live(const okl_tile *t, int n, int v, int r) { return (!v || 
 extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel(
 @tensors    u8 *m$n,
 #if OKL_BY_VALUE
-    const OKL_IN_PLACE okl_slide_args args) {
+    const OKL_IN_PLACE okl_slide_args args OKL_STAMP_PARAM) {
     const okl_slide_args *const a = &args;
 #else
     const okl_slide_args *__restrict__ a) {

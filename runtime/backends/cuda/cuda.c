@@ -3,29 +3,9 @@
 #include "cuda_device.h"
 #include "device/graph.h"
 #include "device/kernels.h"
-#include "nvrtc.h"
 
-enum { DEPENDENT_LAUNCH_ARCH = 90, DEFAULT_SHARED_BYTES = 48 << 10 };
+enum { DEFAULT_SHARED_BYTES = 48 << 10 };
 enum { DEPENDENT_CAPTURE_DRIVER = 12030 }; /* older graphs have no edges for such launches */
-
-/* A visit for calls that stay off the stream. Unless the thread's capture mode is relaxed, they
- * would spoil a graph that the app is capturing, even on another stream. */
-typedef struct {
-    bool pushed, relaxed;
-    unsigned mode;
-} errand;
-
-static unsigned begin_errand(okl_context *ctx, errand *e) {
-    *e = (errand){.mode = OKL_CU_STREAM_CAPTURE_MODE_RELAXED};
-    const unsigned result = okl__cuda_enter(ctx, &e->pushed);
-    e->relaxed = !result && okl__cu.swap_capture_mode(&e->mode) == 0;
-    return result;
-}
-
-static void end_errand(errand *e) {
-    if (e->relaxed) okl__cu.swap_capture_mode(&e->mode);
-    okl__cuda_leave(e->pushed);
-}
 
 static bool stream_is_capturing(okl_context *ctx) {
     unsigned capture = 0;
@@ -40,22 +20,22 @@ static bool capturing(okl_context *ctx) {
 }
 
 static okl_status alloc(okl_context *ctx, size_t bytes, void **data) {
-    errand e;
+    okl_cuda_errand e;
     okl_cu_pointer pointer = 0;
-    unsigned result = begin_errand(ctx, &e);
+    unsigned result = okl__cuda_begin_errand(ctx, &e);
     if (!result) result = okl__cu.alloc(&pointer, bytes);
-    end_errand(&e);
+    okl__cuda_end_errand(&e);
     *data = (void *)(uintptr_t)pointer; /* NOLINT(performance-no-int-to-ptr) */
     return okl__cuda_status(ctx, result, "allocating");
 }
 
 static void release(okl_context *ctx, void *data) {
-    errand e;
-    if (begin_errand(ctx, &e) == 0) {
+    okl_cuda_errand e;
+    if (okl__cuda_begin_errand(ctx, &e) == 0) {
         if (!stream_is_capturing(ctx)) okl__cu.sync_stream(ctx->native);
         okl__cu.release((uintptr_t)data);
     }
-    end_errand(&e);
+    okl__cuda_end_errand(&e);
 }
 
 /* A kernel that followed a bad pointer would cost the whole process its device. */
@@ -124,10 +104,10 @@ static okl_status sync_stream(okl_context *ctx) {
 }
 
 static okl_status load(okl_context *ctx, okl_kernel *kernel, okl_blob image) {
-    errand e;
+    okl_cuda_errand e;
     okl_cu_module module = NULL;
     okl_cu_function function = NULL;
-    unsigned result = begin_errand(ctx, &e);
+    unsigned result = okl__cuda_begin_errand(ctx, &e);
     if (!result) result = okl__cu.load_module(&module, image.data);
     if (!result) {
         result = okl__cu.function(&function, module, "okl_kernel");
@@ -136,21 +116,21 @@ static okl_status load(okl_context *ctx, okl_kernel *kernel, okl_blob image) {
                                                 OKL_CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function);
         if (result) okl__cu.unload_module(module);
     }
-    end_errand(&e);
+    okl__cuda_end_errand(&e);
     kernel->module = module;
     kernel->function = function;
     return okl__cuda_status(ctx, result, "loading a kernel");
 }
 
 static void unload(okl_context *ctx, okl_kernel *kernel) {
-    errand e;
-    if (begin_errand(ctx, &e) == 0) okl__cu.unload_module(kernel->module);
-    end_errand(&e);
+    okl_cuda_errand e;
+    if (okl__cuda_begin_errand(ctx, &e) == 0) okl__cu.unload_module(kernel->module);
+    okl__cuda_end_errand(&e);
 }
 
 /* A driver runs no cubin from a later major version than its own. An NVRTC that lacks the GPU is as
  * good as none. */
-static okl_status find_nvrtc(const okl_context *ctx, const okl_nvrtc **nvrtc) {
+okl_status okl__cuda_find_nvrtc(const okl_context *ctx, const okl_nvrtc **nvrtc) {
     const okl_cuda_state *state = ctx->state;
     const okl_status status = okl__find_nvrtc(state->arch, state->driver_version / 1000, nvrtc);
     return status == OKL_ERROR_UNSUPPORTED ? OKL_ERROR_NO_DEVICE : status;
@@ -158,15 +138,16 @@ static okl_status find_nvrtc(const okl_context *ctx, const okl_nvrtc **nvrtc) {
 
 static okl_status check_compiler(okl_context *ctx) {
     const okl_nvrtc *nvrtc;
-    return okl__cache_content(&ctx->cache_target) != OKL_NO_ENTRIES ? OKL_OK
-                                                                    : find_nvrtc(ctx, &nvrtc);
+    return okl__cache_content(&ctx->cache_target) != OKL_NO_ENTRIES
+               ? OKL_OK
+               : okl__cuda_find_nvrtc(ctx, &nvrtc);
 }
 
 static okl_status compile(okl_context *ctx, okl_kernel *kernel, const char *source,
                           okl_blob *image) {
     const okl_cuda_state *state = ctx->state;
     const okl_nvrtc *nvrtc;
-    OKL_TRY(find_nvrtc(ctx, &nvrtc));
+    OKL_TRY(okl__cuda_find_nvrtc(ctx, &nvrtc));
     OKL_TRY(okl__nvrtc_compile(nvrtc, state->arch, source, image));
     return load(ctx, kernel, *image);
 }
@@ -191,14 +172,14 @@ static okl_cu_config config_of(const okl_context *ctx, const okl_launch *run) {
 /* A small GPU, or a slice of one, may have no room for a kernel's usual cluster. */
 static okl_status ask_cluster(okl_context *ctx, okl_kernel *kernel, const okl_launch *run) {
     const okl_cu_config config = config_of(ctx, run);
-    errand e;
+    okl_cuda_errand e;
     int most = 0;
-    unsigned result = begin_errand(ctx, &e);
+    unsigned result = okl__cuda_begin_errand(ctx, &e);
     if (!result) result = allow_shared(ctx, kernel, run);
     if (!result)
         result =
             okl__cu.max_cluster(&most, kernel->function, (const struct CUlaunchConfig_st *)&config);
-    end_errand(&e);
+    okl__cuda_end_errand(&e);
     if (!result) kernel->max_cluster = most > 1 ? most : 1;
     return okl__cuda_status(ctx, result, "asking for the size of a cluster");
 }
@@ -220,46 +201,63 @@ static okl_status fit(okl_context *ctx, okl_kernel *kernel, const okl_launch *ru
 }
 
 /* A stream other than the context's is one that make_graph is capturing. */
-static unsigned enqueue(okl_context *ctx, okl_cu_stream stream, const okl_kernel *kernel,
-                        const okl_launch *run) {
-    void *params[OKL_MAX_BUFFERS + 1];
-    for (int i = 0; i < run->buffer_count; i++) params[i] = (void *)&run->buffers[i];
-    params[run->buffer_count] = (void *)run->words;
+unsigned okl__cuda_enqueue(okl_context *ctx, okl_cu_config config, uint32_t cluster,
+                           okl_cu_function function, void **params) {
     /* A kernel may start before the last has ended, since each begins with griddepcontrol.wait. */
     const okl_cuda_state *state = ctx->state;
     const bool early = state->driver_version >= DEPENDENT_CAPTURE_DRIVER ||
-                       (stream == ctx->native && !stream_is_capturing(ctx));
+                       (config.stream == ctx->native && !stream_is_capturing(ctx));
     okl_cu_attribute attributes[] = {
         {OKL_CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, {early}},
-        {OKL_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, {run->cluster, 1, 1}},
+        {OKL_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, {cluster, 1, 1}},
     };
-    okl_cu_config config = config_of(ctx, run);
-    config.stream = stream;
     config.attributes = attributes;
-    config.attribute_count = ctx->target.ptx < DEPENDENT_LAUNCH_ARCH ? 0U : 1U + (run->cluster > 0);
-    return okl__cu.launch((const struct CUlaunchConfig_st *)&config, kernel->function, params,
-                          NULL);
+    config.attribute_count = ctx->target.ptx < OKL_DEPENDENT_LAUNCH_ARCH ? 0U : 1U + (cluster > 0);
+    return okl__cu.launch((const struct CUlaunchConfig_st *)&config, function, params, NULL);
 }
 
-static okl_status launch(okl_context *ctx, okl_kernel *kernel, const okl_launch *run) {
+/* Only a kernel that makes stamps has the last parameter. */
+static inline unsigned enqueue(okl_context *ctx, okl_cu_stream stream, const okl_kernel *kernel,
+                               const okl_launch *run, okl_cu_pointer stamp) {
+    void *params[OKL_MAX_BUFFERS + 2];
+    for (int i = 0; i < run->buffer_count; i++) params[i] = (void *)&run->buffers[i];
+    params[run->buffer_count] = (void *)run->words;
+    params[run->buffer_count + 1] = &stamp;
+    okl_cu_config config = config_of(ctx, run);
+    config.stream = stream;
+    const unsigned result = stamp && !ctx->target.stamps ? okl__cuda_stamp(ctx, stream, stamp) : 0;
+    return result ? result : okl__cuda_enqueue(ctx, config, run->cluster, kernel->function, params);
+}
+
+okl_status okl__cuda_launch(okl_context *ctx, okl_kernel *kernel, const okl_launch *run,
+                            okl_cu_pointer stamp) {
     OKL_TRY(check_arguments(ctx, run));
     bool pushed;
     unsigned result = okl__cuda_enter(ctx, &pushed);
     if (!result) result = allow_shared(ctx, kernel, run);
-    if (!result) result = enqueue(ctx, ctx->native, kernel, run);
+    if (!result) result = enqueue(ctx, ctx->native, kernel, run, stamp);
     okl__cuda_leave(pushed);
     return result ? okl__cuda_status(ctx, result, "launching a kernel") : OKL_OK;
+}
+
+static okl_status launch(okl_context *ctx, okl_kernel *kernel, const okl_launch *run) {
+    return okl__cuda_launch(ctx, kernel, run, 0);
+}
+
+static okl_status fetch(okl_context *ctx, void *to, okl_context *other, const void *from,
+                        size_t bytes) {
+    return okl__cuda_fetch(ctx, to, other, from, bytes, 0);
 }
 
 static unsigned capture(okl_context *ctx, okl_cu_stream stream, const okl_work *work,
                         okl_cu_graph *graph) {
     unsigned result = okl__cu.begin_capture(stream, OKL_CU_STREAM_CAPTURE_MODE_RELAXED);
     if (result) return result;
-    for (; work && !result; work = work->next) {
+    for (int64_t node = 0; work && !result; work = work->next, node++) {
         okl_launch run;
         okl_kernel *kernel = okl__kept_launch(work->data, &run);
         result = allow_shared(ctx, kernel, &run);
-        if (!result) result = enqueue(ctx, stream, kernel, &run);
+        if (!result) result = enqueue(ctx, stream, kernel, &run, okl__cuda_graph_stamp(ctx, node));
     }
     const unsigned ended = okl__cu.end_capture(stream, graph);
     return result ? result : ended;
@@ -268,22 +266,22 @@ static unsigned capture(okl_context *ctx, okl_cu_stream stream, const okl_work *
 /* It takes a stream of its own. The context's may be the legacy one, which cannot be captured, or
  * be getting work from other threads or from the app. */
 static okl_status make_graph(okl_context *ctx, const okl_work *list, void **native) {
-    errand e;
+    okl_cuda_errand e;
     okl_cu_stream stream = NULL;
     okl_cu_graph graph = NULL;
     okl_cu_executable executable = NULL;
-    unsigned result = begin_errand(ctx, &e);
+    unsigned result = okl__cuda_begin_errand(ctx, &e);
     if (!result) result = okl__cu.create_stream(&stream, OKL_CU_STREAM_NON_BLOCKING);
     if (!result) result = capture(ctx, stream, list, &graph);
     if (!result) result = okl__cu.instantiate(&executable, graph, 0);
     if (graph) okl__cu.destroy_graph(graph);
     if (stream) okl__cu.destroy_stream(stream);
-    end_errand(&e);
+    okl__cuda_end_errand(&e);
     if (!result) *native = executable;
     return okl__cuda_status(ctx, result, "making a graph");
 }
 
-static okl_status launch_graph(okl_context *ctx, void *native) {
+okl_status okl__cuda_launch_graph(okl_context *ctx, void *native) {
     bool pushed;
     unsigned result = okl__cuda_enter(ctx, &pushed);
     if (!result) result = okl__cu.launch_graph(native, ctx->native);
@@ -292,9 +290,9 @@ static okl_status launch_graph(okl_context *ctx, void *native) {
 }
 
 static void free_graph(okl_context *ctx, void *native) {
-    errand e;
-    if (begin_errand(ctx, &e) == 0) okl__cu.destroy_executable(native);
-    end_errand(&e);
+    okl_cuda_errand e;
+    if (okl__cuda_begin_errand(ctx, &e) == 0) okl__cu.destroy_executable(native);
+    okl__cuda_end_errand(&e);
 }
 
 static okl_status map_tensor(okl_context *ctx, const okl_boxes *boxes, okl_tensor_map *map) {
@@ -335,7 +333,9 @@ const okl_backend okl__cuda_backend = {
     .capturing = capturing,
     .map_tensor = map_tensor,
     .make_graph = make_graph,
-    .launch_graph = launch_graph,
+    .launch_graph = okl__cuda_launch_graph,
     .free_graph = free_graph,
+    .fetch = fetch,
+    .timer = &okl__cuda_timer,
     .cross = &okl__cuda_cross,
 };

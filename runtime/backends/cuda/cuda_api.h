@@ -6,6 +6,7 @@
 
 typedef struct CUctx_st *okl_cu_context;
 typedef struct CUstream_st *okl_cu_stream;
+typedef struct CUevent_st *okl_cu_event;
 typedef struct CUmod_st *okl_cu_module;
 typedef struct CUfunc_st *okl_cu_function;
 typedef struct CUgraph_st *okl_cu_graph;
@@ -36,10 +37,12 @@ typedef struct {
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76) \
     X(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97) \
+    X(CU_EVENT_DISABLE_TIMING, 2) \
     X(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1) \
     X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8) \
     X(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, 4) \
     X(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6) \
+    X(CU_MEMHOSTREGISTER_DEVICEMAP, 2) \
     X(CU_MEMORYTYPE_DEVICE, 2) \
     X(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2) \
     X(CU_POINTER_ATTRIBUTE_IS_MANAGED, 8) \
@@ -92,6 +95,10 @@ typedef struct {
     X(unsigned, destroy_stream, cuStreamDestroy_v2, (okl_cu_stream)) \
     X(unsigned, stream_context, cuStreamGetCtx, (okl_cu_stream, okl_cu_context *)) \
     X(unsigned, sync_stream, cuStreamSynchronize, (okl_cu_stream)) \
+    X(unsigned, create_event, cuEventCreate, (okl_cu_event *, unsigned)) \
+    X(unsigned, record_event, cuEventRecord, (okl_cu_event, okl_cu_stream)) \
+    X(unsigned, wait_for_event, cuStreamWaitEvent, (okl_cu_stream, okl_cu_event, unsigned)) \
+    X(unsigned, destroy_event, cuEventDestroy_v2, (okl_cu_event)) \
     X(unsigned, is_capturing, cuStreamIsCapturing, (okl_cu_stream, unsigned *)) \
     X(unsigned, swap_capture_mode, cuThreadExchangeStreamCaptureMode, (unsigned *)) \
     X(unsigned, begin_capture, cuStreamBeginCapture_v2, (okl_cu_stream, unsigned)) \
@@ -108,6 +115,14 @@ typedef struct {
     X(unsigned, upload, cuMemcpyHtoDAsync_v2, \
       (okl_cu_pointer, const void *, size_t, okl_cu_stream)) \
     X(unsigned, download, cuMemcpyDtoHAsync_v2, (void *, okl_cu_pointer, size_t, okl_cu_stream)) \
+    X(unsigned, can_access_peer, cuDeviceCanAccessPeer, (int *, int, int)) \
+    X(unsigned, enable_peer, cuCtxEnablePeerAccess, (okl_cu_context, unsigned)) \
+    X(unsigned, copy_peer, cuMemcpyPeerAsync, \
+      (okl_cu_pointer, okl_cu_context, okl_cu_pointer, okl_cu_context, size_t, okl_cu_stream)) \
+    X(unsigned, register_memory, cuMemHostRegister_v2, (void *, size_t, unsigned)) \
+    X(unsigned, unregister_memory, cuMemHostUnregister, (void *)) \
+    X(unsigned, mapped_address, cuMemHostGetDevicePointer_v2, \
+      (okl_cu_pointer *, void *, unsigned)) \
     X(unsigned, load_module, cuModuleLoadData, (okl_cu_module *, const void *)) \
     X(unsigned, unload_module, cuModuleUnload, (okl_cu_module)) \
     X(unsigned, function, cuModuleGetFunction, (okl_cu_function *, okl_cu_module, const char *)) \

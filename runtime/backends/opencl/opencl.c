@@ -79,6 +79,10 @@ static okl_status download(okl_context *ctx, void *host, void *data, size_t at, 
     return okl__opencl_status(result, "copying from the device");
 }
 
+static okl_status launch(okl_context *ctx, okl_kernel *kernel, const okl_launch *run) {
+    return okl__opencl_launch(ctx, kernel, run, NULL);
+}
+
 static okl_status sync_queue(okl_context *ctx) {
     return okl__opencl_status(okl__cl.finish(ctx->native), "waiting for the device");
 }
@@ -99,11 +103,12 @@ const okl_backend okl__opencl_backend = {
     .locate = locate,
     .upload = upload,
     .download = download,
-    .launch = okl__opencl_launch,
+    .launch = launch,
     .sync = sync_queue,
     .compile = okl__opencl_compile,
     .load = okl__opencl_load,
     .unload = okl__opencl_unload,
     .fit = okl__opencl_fit,
     .settle = settle,
+    .timer = &okl__opencl_timer,
 };

@@ -33,4 +33,8 @@ okl_status okl__opencl_load(okl_context *ctx, okl_kernel *kernel, okl_blob image
 void okl__opencl_unload(okl_context *ctx, okl_kernel *kernel);
 okl_status okl__opencl_fit(okl_context *ctx, okl_kernel *kernel, const okl_launch *run,
                            okl_target *target);
-okl_status okl__opencl_launch(okl_context *ctx, okl_kernel *kernel, const okl_launch *run);
+/* Gives the launch's event, which the caller releases, unless `ticket` is NULL. */
+okl_status okl__opencl_launch(okl_context *ctx, okl_kernel *kernel, const okl_launch *run,
+                              uint64_t *ticket);
+
+extern const okl_timer okl__opencl_timer;

@@ -52,6 +52,7 @@ typedef struct _cl_event *okl_cl_event;
     X(CL_QUEUE_DEVICE, 0x1091) \
     X(CL_QUEUE_PROPERTIES, 0x1093) \
     X(CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, 1) \
+    X(CL_QUEUE_PROFILING_ENABLE, 2) \
     X(CL_MEM_READ_WRITE, 1) \
     X(CL_MEM_READ_ONLY, 4) \
     X(CL_MEM_USE_HOST_PTR, 8) \
@@ -73,6 +74,9 @@ typedef struct _cl_event *okl_cl_event;
     X(CL_KERNEL_WORK_GROUP_SIZE, 0x11B0) \
     X(CL_KERNEL_LOCAL_MEM_SIZE, 0x11B2) \
     X(CL_EVENT_COMMAND_EXECUTION_STATUS, 0x11D3) \
+    X(CL_PROFILING_COMMAND_QUEUED, 0x1280) \
+    X(CL_PROFILING_COMMAND_START, 0x1282) \
+    X(CL_PROFILING_COMMAND_END, 0x1283) \
     X(CL_RUNNING, 1)
 
 /* How the queries end, and how the commands do. */
@@ -124,6 +128,8 @@ typedef struct _cl_event *okl_cl_event;
     X(int, launch, clEnqueueNDRangeKernel, (okl_cl_queue, okl_cl_kernel, unsigned, const size_t *, \
                                             const size_t *, const size_t *, OKL_CL_EVENTS)) \
     X(int, event_info, clGetEventInfo, (okl_cl_event, OKL_CL_QUERY)) \
+    X(int, event_time, clGetEventProfilingInfo, (okl_cl_event, OKL_CL_QUERY)) \
+    X(int, retain_event, clRetainEvent, (okl_cl_event)) \
     X(int, wait, clWaitForEvents, (unsigned, const okl_cl_event *)) \
     X(int, release_event, clReleaseEvent, (okl_cl_event))
 /* clang-format on */

@@ -222,11 +222,12 @@ static okl_status adopt_queue(okl_context *ctx, okl_opencl_state *state, okl_cl_
 
 static okl_status make_queue(okl_context *ctx, okl_opencl_state *state, okl_cl_platform platform) {
     const intptr_t properties[] = {OKL_CL_CONTEXT_PLATFORM, (intptr_t)platform, 0};
+    const uint64_t how = ctx->watched ? OKL_CL_QUEUE_PROFILING_ENABLE : 0;
     int result = 0;
     okl_signal_guard guard;
     okl__guard_signals(&guard, true);
     state->context = okl__cl.create_context(properties, 1, &state->device, NULL, NULL, &result);
-    if (!result) ctx->native = okl__cl.create_queue(state->context, state->device, 0, &result);
+    if (!result) ctx->native = okl__cl.create_queue(state->context, state->device, how, &result);
     okl__restore_signals(&guard);
     state->owns_queue = true;
     return okl__opencl_status(result, "opening the device");

@@ -187,7 +187,8 @@ static int enqueue(okl_context *ctx, okl_kernel *kernel, const okl_launch *run,
     return result;
 }
 
-okl_status okl__opencl_launch(okl_context *ctx, okl_kernel *kernel, const okl_launch *run) {
+okl_status okl__opencl_launch(okl_context *ctx, okl_kernel *kernel, const okl_launch *run,
+                              uint64_t *ticket) {
     okl_opencl_state *state = ctx->state;
     const bool milestone = ++state->launches % MILESTONE_LAUNCHES == 0;
     okl_cl_event event = NULL;
@@ -197,7 +198,8 @@ okl_status okl__opencl_launch(okl_context *ctx, okl_kernel *kernel, const okl_la
         pthread_mutex_unlock(&kernel->lock);
         return OKL_FAIL(OKL_ERROR_DEVICE, "the process is exiting, so the compiler is gone");
     }
-    const int result = enqueue(ctx, kernel, run, waits || milestone ? &event : NULL);
+    const int result = enqueue(ctx, kernel, run, waits || milestone || ticket ? &event : NULL);
+    if (ticket && !result) okl__cl.retain_event(event), *ticket = (uintptr_t)event;
     if (waits && !result) await_start(ctx, event);
     if (okl__wants_image(kernel))
         okl__save_kernel(kernel, result ? (okl_blob){0} : binary_of(state, kernel->module));
