@@ -23,6 +23,7 @@ from llama_model import (
     read_output,
     write_model,
 )
+from llama_trace import printed_milliseconds, traced_milliseconds
 
 pytestmark = needs("llama")
 EXAMPLE = Path(__file__).parent.parent / "examples/llama"
@@ -120,6 +121,23 @@ def test_each_format_matches_the_reference(folder, device, weights, dtype, toler
     options = ["--ids", "--tokens=20", f"--dtype={dtype}", f"--weights={weights}"]
     output = llama(*options, folder, KILN * 3, device=device)
     check_output(SMALL, {name: held(x) for name, x in WEIGHTS.items()}, output, tolerance)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_trace_accounts_for_the_time(tmp_path, device):
+    skip_if_slow(device)
+    skip_if_absent(device)
+    trace = tmp_path / "trace.json"
+    size, prompt, tokens = ("1B", "512", 64) if device == "cuda" else ("135M", "16", 4)
+    options = ["--random", size, prompt, f"--tokens={tokens}", "--rounds=5"]
+    ran = run(BUILD / "llama", *options, device=device, OPKILN_TRACE=str(trace))
+    assert ran.returncode == 0, ran.stderr
+    printed = printed_milliseconds(ran.stderr.decode())
+    shares = np.divide(traced_milliseconds(json.loads(trace.read_text())), printed)
+    assert shares.shape == (5, 2)
+    # On a busy machine, a round may lose a time slice between two ops.
+    assert (shares.max(axis=0) > 0.95).all(), shares
+    assert (shares < 1.05).all(), shares
 
 
 @pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, np.float16, np.float64])

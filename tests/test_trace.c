@@ -57,7 +57,7 @@ BACKEND_TEST(ops_have_their_tensors_kernels_and_bytes) {
     EXPECT_EVENTS(1, OP("add"), "'out: f32[4, 8], a: f32[4, 8], b: f32[4, 8]'", "'bytes':288,");
     EXPECT_EVENTS(1, OP("topk"), "'values: f32[4, 2], x: f32[4, 8]'", "'device_us':");
     EXPECT_EVENTS(1, OP("concat"), "'out: f32[8, 2], input: f32[4, 2], input: f32[4, 2]'");
-    EXPECT_EVENTS(1, OP("take"), "'partial':true");
+    EXPECT_EVENTS(1, OP("take"), "'bytes':64,'partial':true");
     EXPECT_EVENTS(2, "'partial':true");
     EXPECT_EVENTS(7, "'cat':'call'");
     EXPECT_EVENTS(7, "'cat':'op'");

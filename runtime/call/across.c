@@ -122,8 +122,8 @@ static okl_status run_between_devices(crossing *c) {
     okl_free(&c->staged);
     okl__leave_default_mode(&mode);
     if (status == OKL_OK && c->here->tracer) {
-        okl__trace_tensor(c->here, "out", &c->out, false);
-        okl__trace_tensor(c->here, "x", &c->x, false);
+        okl__trace_tensor(c->here, "out", &c->out, 0);
+        okl__trace_tensor(c->here, "x", &c->x, 0);
     }
     if (watched) okl__end_call(c->here, status);
     return as_copys(status);

@@ -185,10 +185,10 @@ static okl_status run(const concat *c, okl_tensor *out) {
 
 static void trace(const concat *c, const okl_tensor *out) {
     enum { MOST_LISTED = 8 };
-    okl__trace_tensor(c->ctx, "out", out, true);
+    okl__trace_tensor(c->ctx, "out", out, okl__view_bytes(out));
     for (int i = 0; i < c->count; i++) {
         const char *name = i < MOST_LISTED ? "input" : i == c->count - 1 ? "..., last" : NULL;
-        okl__trace_tensor(c->ctx, name, &c->inputs[i], true);
+        okl__trace_tensor(c->ctx, name, &c->inputs[i], okl__view_bytes(&c->inputs[i]));
     }
 }
 

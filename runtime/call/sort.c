@@ -200,12 +200,9 @@ static okl_status run(sort_call *c) {
     return idle ? OKL_OK : sort(c);
 }
 
-static void trace(const sort_call *c) {
-    for (const operand *o = c->outs; o < c->outs + OUTPUTS; o++)
-        if (o->given)
-            okl__trace_tensor(c->ctx, o == &c->outs[VALUES] ? "values" : "indices",
-                              o->fresh ? &o->own : o->given, true);
-    okl__trace_tensor(c->ctx, "x", c->x.given, true);
+static void trace(const sort_call *c, const char *name, const operand *o) {
+    const okl_tensor *t = o->fresh ? &o->own : o->given;
+    if (t) okl__trace_tensor(c->ctx, name, t, okl__view_bytes(t));
 }
 
 static void finish(operand *o, okl_status status) {
@@ -227,7 +224,11 @@ static okl_status call(okl_context *ctx, okl_tensor *values, okl_tensor *indices
     okl__enter_default_mode(&mode);
     okl_status status = check(&c, k);
     if (status == OKL_OK) status = run(&c);
-    if (status == OKL_OK && ctx->tracer) trace(&c);
+    if (status == OKL_OK && ctx->tracer) {
+        trace(&c, "values", &c.outs[VALUES]);
+        trace(&c, "indices", &c.outs[INDICES]);
+        trace(&c, "x", &c.x);
+    }
     finish(&c.x, status);
     for (int i = 0; i < OUTPUTS; i++) finish(&c.outs[i], status);
     okl__leave_default_mode(&mode);

@@ -138,11 +138,11 @@ int64_t okl__view_bytes(const okl_tensor *t) {
     return okl__min(count, span) * (int64_t)okl_dtype_size(t->dtype);
 }
 
-void okl__trace_tensor(okl_context *ctx, const char *name, const okl_tensor *t, bool reached) {
+void okl__trace_tensor(okl_context *ctx, const char *name, const okl_tensor *t, int64_t bytes) {
     okl_batch *batch;
     okl_span *span = innermost(ctx, &batch);
     if (!span || batch->text.failed) return;
-    if (reached && __builtin_add_overflow(span->bytes, okl__view_bytes(t), &span->bytes))
+    if (__builtin_add_overflow(span->bytes, bytes, &span->bytes))
         span->bytes = INT64_MAX;
     if (!name) return;
     okl_buffer *text = &batch->text;

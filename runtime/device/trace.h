@@ -33,9 +33,9 @@ void okl__close_span(okl_context *ctx);
 /* A span from then until now. `entry` is the kernel's name in the cache. */
 void okl__trace_build(okl_context *ctx, const char *name, const char *entry, int64_t began);
 
-/* As a call that succeeded ends: its tensors, and whether it may reach only a part of some. Those
- * with no `name` are only counted, and those that are not `reached` only listed. */
-void okl__trace_tensor(okl_context *ctx, const char *name, const okl_tensor *t, bool reached);
+/* As a call that succeeded ends: each tensor with the bytes that it moves of that, and whether those
+ * are only upper bounds. A tensor with no `name` is not listed. */
+void okl__trace_tensor(okl_context *ctx, const char *name, const okl_tensor *t, int64_t bytes);
 void okl__trace_as_partial(okl_context *ctx);
 /* The bytes of a view's distinct elements. */
 int64_t okl__view_bytes(const okl_tensor *t);
