@@ -177,7 +177,7 @@ const cli_command trace_command = {
     "trace",
     " FILE",
     "sum up a trace by op",
-    "Sums up the file that a program wrote under OPKILN_TRACE=FILE; - is standard input.\n"
+    "Sums up the file that a program wrote under OPKILN_TRACE=FILE.\n"
     "A rate after < is an upper bound, since the op may reach only a part of its tensors.",
     1,
     1,

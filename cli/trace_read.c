@@ -93,30 +93,30 @@ static json *read_value(reader *r) {
     return value;
 }
 
-static const char *text_of(const json *object, const char *key) {
+static const char *string_at(const json *object, const char *key) {
     const char *text = jansson.string(jansson.member(object, key));
     return text ? text : "";
 }
 
-static double number_of(const json *object, const char *key) {
+static double number_at(const json *object, const char *key) {
     return jansson.number(jansson.member(object, key));
 }
 
 static trace_event event_of(const json *e) {
     const json *args = jansson.member(e, "args");
     return (trace_event){
-        text_of(e, "name"),
-        text_of(e, "ph"),
-        text_of(e, "cat"),
-        number_of(e, "pid"),
-        number_of(e, "tid"),
-        number_of(e, "ts"),
-        number_of(e, "dur"),
-        text_of(args, "tensors"),
-        text_of(args, "op"),
-        text_of(args, jansson.member(args, "text") ? "text" : "name"),
-        number_of(args, "bytes"),
-        number_of(args, "device_us"),
+        string_at(e, "name"),
+        string_at(e, "ph"),
+        string_at(e, "cat"),
+        number_at(e, "pid"),
+        number_at(e, "tid"),
+        number_at(e, "ts"),
+        number_at(e, "dur"),
+        string_at(args, "tensors"),
+        string_at(args, "op"),
+        string_at(args, jansson.member(args, "text") ? "text" : "name"),
+        number_at(args, "bytes"),
+        number_at(args, "device_us"),
         jansson.member(args, "partial") == jansson.yes(),
         jansson.member(args, "replayed") == jansson.yes(),
     };
@@ -163,7 +163,7 @@ bool read_trace(const char *path, void (*take)(const trace_event *event)) {
              "reading a trace needs Jansson: install libjansson4, or jansson on "
              "Fedora (%s)",
              okl_last_error());
-    reader r = {path, strcmp(path, "-") ? fopen(path, "rb") : stdin, .line = 1};
+    reader r = {path, fopen(path, "rb"), .line = 1};
     if (!r.file) quit(EXIT_FAILED, "cannot open %s: %s", path, strerror(errno));
     if (skip(&r, 0xEF) && !(skip(&r, 0xBB) && skip(&r, 0xBF))) refuse_file(&r, "it is not JSON");
     const bool is_list = skip(&r, '[');

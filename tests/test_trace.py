@@ -88,7 +88,7 @@ def test_shapes_split_an_op():
 
 @pytest.mark.parametrize("rest", ["", ",", ",\n{", ',\n{"name":"ad', ',\n{"ts":1.', ',{"a":tr'])
 def test_a_trace_that_was_cut_short(rest):
-    done = run("trace -", input=LINES.removesuffix("\n]\n") + rest)
+    done = run("trace /dev/stdin", input=LINES.removesuffix("\n]\n") + rest)
     assert (done.returncode, re.sub(" +", " ", done.stdout)) == (0, SUMMARY)
     assert "cut short" in done.stderr
 

@@ -47,7 +47,9 @@ static const okl_tensor *tensor_of(const okl_call_state *call, int i) {
 void okl__trace_call(const okl_call_state *call) {
     for (int i = 0; i < call->job.tensor_count; i++) {
         const okl_tensor *t = tensor_of(call, i);
-        okl__trace_tensor(call->ctx, call->op->params[i], t, i < call->op->out_count ? okl__view_bytes(t) : bytes_read(call, i, tensor_of(call, 0)));
+        okl__trace_tensor(call->ctx, call->op->params[i], t,
+                          i < call->op->out_count ? okl__view_bytes(t)
+                                                  : bytes_read(call, i, tensor_of(call, 0)));
     }
     if (is_partial(call)) okl__trace_as_partial(call->ctx);
 }

@@ -142,8 +142,7 @@ void okl__trace_tensor(okl_context *ctx, const char *name, const okl_tensor *t, 
     okl_batch *batch;
     okl_span *span = innermost(ctx, &batch);
     if (!span || batch->text.failed) return;
-    if (__builtin_add_overflow(span->bytes, bytes, &span->bytes))
-        span->bytes = INT64_MAX;
+    if (__builtin_add_overflow(span->bytes, bytes, &span->bytes)) span->bytes = INT64_MAX;
     if (!name) return;
     okl_buffer *text = &batch->text;
     if (span->details) {

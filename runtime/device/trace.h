@@ -33,8 +33,8 @@ void okl__close_span(okl_context *ctx);
 /* A span from then until now. `entry` is the kernel's name in the cache. */
 void okl__trace_build(okl_context *ctx, const char *name, const char *entry, int64_t began);
 
-/* As a call that succeeded ends: each tensor with the bytes that it moves of that, and whether those
- * are only upper bounds. A tensor with no `name` is not listed. */
+/* As a call that succeeded ends: each tensor with the bytes that it moves of that, and whether
+ * those are only upper bounds. A tensor with no `name` is not listed. */
 void okl__trace_tensor(okl_context *ctx, const char *name, const okl_tensor *t, int64_t bytes);
 void okl__trace_as_partial(okl_context *ctx);
 /* The bytes of a view's distinct elements. */
