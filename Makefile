@@ -175,16 +175,19 @@ bench: $(BUILD)/bench $(BUILD)/libbench_ops.so
 CLANG_FORMAT ?= $(shell command -v clang-format-14 || echo clang-format)
 CLANG_TIDY ?= $(shell command -v clang-tidy-14 || echo clang-tidy)
 WRITTEN = $(call files,include runtime cli python tests bench examples,*.[ch])
+WRITTEN_CPP = $(call files,include tests,*.[ch]pp)
 
 lint:
 	@scripts/setup lint
 	@$(MAKE) $(AGAIN) lint-now
 
 lint-now: $(BUILD)/ops/spec.h $(BUILD)/ops/ein.h $(BUILD)/ops/bench.h
-	@echo clang-format && $(CLANG_FORMAT) --dry-run --Werror $(WRITTEN)
+	@echo clang-format && $(CLANG_FORMAT) --dry-run --Werror $(WRITTEN) $(WRITTEN_CPP)
 	@echo clang-tidy && printf '%s\n' $(filter %.c,$(WRITTEN)) | \
 	    xargs -P $(JOBS) -I FILE $(CLANG_TIDY) --quiet FILE -- $(BASE) $(TEST_FLAGS) \
 	    $(PYTHON_HEADERS) -fno-caret-diagnostics
+	@$(CLANG_TIDY) --quiet --checks=-bugprone-reserved-identifier include/opkiln/opkiln.hpp -- \
+	    -std=c++17 -Wall -Wextra -Iinclude -Igenerated/include -fno-caret-diagnostics
 	shellcheck packaging/install packaging/dist scripts/setup scripts/run-* .ci/run
 	$(PYTHON) -m ruff check
 	$(PYTHON) -m ruff format --check
