@@ -40,7 +40,9 @@ class Frame:
 
 
 class Inliner:
-    def __init__(self, builder: Builder, failures: list[Failure]) -> None:
+    def __init__(self, builder: Builder, failures: list[Failure], again: bool = False) -> None:
+        """`again` says that what the clauses give will be derived too."""
+        self._again = again
         self.requirements: dict[Node, str] = {}
         self.node_counts: list[int] = []  # after each instruction of the outermost op
         self._builder = builder
@@ -96,10 +98,10 @@ class Inliner:
         builder, program, pairs = self._builder, frame.program, []
         if frame.call and not builder.derives:
             return results
-        kept = self.requirements, self._calls, builder.derives
-        self.requirements, self._calls, builder.derives = {}, {}, False
+        kept = self.requirements, self._calls, builder.derives, self._again
+        self.requirements, self._calls, builder.derives, self._again = {}, {}, self._again, False
         self._execute(frame)
-        self.requirements, self._calls, builder.derives = kept
+        self.requirements, self._calls, builder.derives, self._again = kept
         if program.in_loop:
             self._advise(frame)
         for (input, term), written in zip(
@@ -253,7 +255,7 @@ class Inliner:
         dtypes = (types[parameter.type.text] for parameter in program.definition.arguments)
         arguments = [Value(builder.held(a, t), t) for a, t in zip(own, dtypes, strict=True)]
         inner, inputs = (
-            Inliner(builder, self._failures),
+            Inliner(builder, self._failures, builder.derives),
             pulling.stand_ins(builder, spec, arguments),
         )
         call = frame.call or Place(frame.program.definition.source, instruction.at)

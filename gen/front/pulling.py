@@ -64,6 +64,7 @@ def pulled(
             Values(builder),
             [(output.node, mark) for output, mark in zip(outputs, marks, strict=True)],
             [each.node for each in wanted],
+            builder.derives,
         )
     except Underivable as problem:
         raise Mistake(f"{quoted(spec.name)} cannot be called here: {problem}") from None

@@ -9,7 +9,7 @@ from gen.grad.formula import Formula, Underivable, number
 from gen.grad.frames import Frame
 from gen.grad.indices import Indices
 from gen.grad.inputs import assembled, terms_of_read
-from gen.grad.marks import Flow, Values
+from gen.grad.marks import Flow, RuledValues, Values
 from gen.grad.ordering import finished
 from gen.grad.reverse import Reverse, Rule
 from gen.grad.shares import Share
@@ -76,15 +76,19 @@ def _where_written(indices: Indices, seed: Share) -> Share:
 
 
 def terms_of(
-    values: Values, seeded: Sequence[tuple[Node, Node]], inputs: Sequence[Node]
+    values: Values, seeded: Sequence[tuple[Node, Node]], inputs: Sequence[Node], again: bool
 ) -> list[Node]:
-    """For an op with only plain operands, given each of its results with the gradient of that."""
+    """For an op with only plain operands, given each of its results with the gradient of that.
+
+    `again` says that the terms will be derived too.
+    """
     results = [values(result).node for result, _ in seeded]
     kinds = {node.do: node for node in reachable(results)}
     if Do.SCAN in kinds:
         raise Underivable(kinds[Do.SCAN], "the gradient of a scan takes steps of its own")
     indices, has_rows = Indices(values.graph, {}, ()), Do.REDUCE in kinds
-    reverse = Reverse(indices, values, Flow(inputs.__contains__), RULES, has_rows)
+    factors = RuledValues(values.graph) if again else values
+    reverse = Reverse(indices, values, Flow(inputs.__contains__), RULES, has_rows, factors)
     for result, seed in seeded:
         along_row = has_rows and not is_per_row(results)
         reverse.add(result, Share(Formula(values.graph, seed), along_row=along_row))

@@ -21,10 +21,12 @@ class Values:
         plain = self._plain
         for node in reachable([root], lambda node: node not in plain):
             if node not in plain:
-                args = [plain[arg] for arg in node.args]
-                is_mark = node.do in (Do.DETACH, Do.RULED)
-                plain[node] = args[0] if is_mark else self.graph.with_args(node, args)
+                plain[node] = self._stripped(node)
         return Formula(self.graph, plain[root])
+
+    def _stripped(self, node: Node) -> Node:
+        args = [self._plain[arg] for arg in node.args]
+        return args[0] if node.do in (Do.DETACH, Do.RULED) else self.graph.with_args(node, args)
 
 
 class Spreads:
@@ -44,6 +46,34 @@ class Spreads:
             if node not in known:
                 known[node] = self.is_source(node) or any(known[arg] for arg in self._args(node))
         return known[root]
+
+
+def has_own_seed() -> Spreads:
+    """Those in the clauses of a call are that call's."""
+    return Spreads(
+        lambda node: node.do is Do.SEED,
+        lambda node: node.args[:1] if node.do is Do.RULED else node.args,
+    )
+
+
+class RuledValues(Values):
+    """For a gradient that will be derived in turn: per-element calls keep their clauses."""
+
+    def __init__(self, graph: Graph[Do]) -> None:
+        super().__init__(graph)
+        self._has_seed = has_own_seed()
+
+    def _stripped(self, node: Node) -> Node:
+        if node.do is not Do.RULED or self._has_seed(node):
+            return super()._stripped(node)
+        rule = node.args[1]
+        count, (_, *passed) = rule.args[0], rule.args[1].args
+        if count.do is Do.COUNT:
+            return super()._stripped(node)
+        # A call detaches the arguments that its clauses name, and that must stay.
+        named = [input for input, _ in clauses(rule)]
+        others = [arg for arg in passed if not (arg.do is Do.DETACH and arg.args[0] in named)]
+        return self.graph.replace([node], {arg: self._plain[arg] for arg in named + others})[0]
 
 
 class Flow(Spreads):

@@ -9,7 +9,7 @@ from operator import and_
 from gen.dtypes import BOOL, Kind
 from gen.grad.formula import Formula, Underivable
 from gen.grad.indices import Indices, free_in
-from gen.grad.marks import Flow, Spreads, Values, clauses
+from gen.grad.marks import Flow, Spreads, Values, clauses, has_own_seed
 from gen.grad.shares import Share, joined
 from gen.grad.slopes import SLOPES
 from gen.grad.totals import spread, summed, summed_along_row
@@ -35,14 +35,17 @@ class Reverse:
         moves: Flow,
         rules: Mapping[Do, Rule] | None = None,
         has_rows: bool = False,
+        factors: Values | None = None,
     ) -> None:
+        """`factors` gives what slopes and clauses are made of, if that is not `values`."""
+        self._factors = factors or values
         self.indices, self.values, self.moves = indices, values, moves
         self._rules, self._has_rows = rules or {}, has_rows
         self._shares: dict[Node, list[Share]] = {}
         self._waiting: list[tuple[int, Node]] = []
         self._seeds: dict[Node, dict[int, list[Share]]] = {}  # of each RULE, by output
         self._along_row = Spreads(lambda node: node.do in _PER_ELEMENT, _outside_reducers)
-        self._has_seed = Spreads(lambda node: node.do is Do.SEED)
+        self._has_seed = has_own_seed()
         self._joints: dict[Node, tuple[list[Node], Joint]] = {}
 
     def join(self, nodes: Iterable[Node], rule: Joint) -> None:
@@ -120,7 +123,7 @@ class Reverse:
 
     def _back(self, node: Node, share: Share) -> Iterable[tuple[Node, Share]]:
         if node.do is Do.CALL and node.name in SLOPES:
-            result = self.values(node)
+            result = self._factors(node)
             for arg, slope in zip(node.args, SLOPES[node.name], strict=True):
                 if slope and self.moves(arg):
                     yield arg, share.having(slope(share.value, result, *result.args))
@@ -146,7 +149,7 @@ class Reverse:
         guards = joined([each.having(self.indices.number(0)) for each in seeds.values()]).guards
         loops, along_row = self._call_space(rule, True) if self._rules else (0, False)
         for input, written in clauses(rule):
-            term = self._seeded(self.values(written), seeds)
+            term = self._seeded(self._factors(written), seeds)
             own = self.indices.closure(term.free | self.values(input).free) if self._rules else 0
             kept = (
                 self._of_rows(rule, guards) if self._folds_a_seed(self.values(written)) else guards

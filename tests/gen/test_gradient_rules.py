@@ -25,6 +25,13 @@ op cube_grad = grad(cube)
 op slope(x) for f32 = cube_grad(x, 1)
 op slope_grad = grad(slope)
 
+op soft_slope(x) for f32 = softplus_grad(x, 1)
+op soft_slope_grad = grad(soft_slope)
+op smooth(x, w) for f32 = square(sigmoid(x)) + silu(x * w) + prelu(x - 1, w) + sum(exp(softplus(x)))
+op smooth_grad = grad(smooth, x)
+op smooth_slope(x, w) for f32 = smooth_grad(x, w, 1)
+op smooth_slope_grad = grad(smooth_slope)
+
 op centred(x) for f32 = x - sum(x)
 op centred_grad = grad(centred)
 op pulled(x, d) -> o[i, j] for f32 = centred_grad(x[i, j], 2 * d[i, j] for j)
@@ -104,6 +111,15 @@ def test_an_output_with_fewer_indices_counts_once(call):
 
 def test_a_call_of_a_gradient_can_be_derived(call):
     assert call("slope_grad", 1, [1, -2], [1, 10]) == [[6, -120]]
+
+
+def test_no_kink_leaks_into_a_second_derivative(call):
+    assert call("soft_slope_grad", 1, [0], [1]) == [[0.25]]
+    # By x: 1/8, w^2 / 2, 0 and, for each of two elements, 1. By w: 1/2 and 1.
+    assert call("smooth_slope_grad", 2, [0, 0], [3, 1], [1, 1], axes=[0]) == [
+        [pytest.approx(6.625), pytest.approx(2.625)],
+        [1.5, 1.5],
+    ]
 
 
 def test_a_call_of_a_gradient_runs_over_an_index(call):
