@@ -5,8 +5,7 @@ import shutil
 import sys
 
 from gen import __main__ as command
-from gen import run
-from gen import reference
+from gen import reference, run
 from gen.front import load
 
 
