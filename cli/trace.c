@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef enum { OPS, COMPILES, TRANSFERS, COPIES, WAITS, TRACKS, NOTICES } section;
+typedef enum { OPS, COMPILES, TRANSFERS, COPIES, HOST, TRACKS, NOTICES } section;
 
 typedef struct row {
     struct row *next;
@@ -71,7 +71,7 @@ static const struct {
     {"host_copy", COPIES, false},
     {"copy", COPIES, true},
     {"compile", COMPILES, false},
-    {"wait", WAITS, false},
+    {"wait", HOST, false}, {"replay", HOST, false},
 };
 
 static void add(const trace_event *e, section in, bool on_device) {
@@ -133,18 +133,19 @@ static void print_row(const row *r, int width, double total) {
             printf(" %5.1f%% %10.2f", total > 0 ? 100 * r->time / total : 0,
                    r->timed ? r->time / r->timed : 0);
         if (r->in == TRANSFERS || r->in == COPIES) printf(" %17.0f", r->bytes);
-        if (r->in != COMPILES && r->in != WAITS) print_rate(r);
+        if (r->in != COMPILES && r->in != HOST) print_rate(r);
+        if (r->in == OPS) printf(" %10.3f", r->host_time / 1e3);
         printf("%s%s\n", *r->detail ? "  " : "", r->detail);
     }
 }
 
 static void print_heading(section in, int width) {
     static const char *const headings[][2] = {
-        [OPS] = {"op", "    calls   device ms  share    mean us      GB/s"},
+        [OPS] = {"op", "    calls   device ms  share    mean us      GB/s    host ms"},
         [COMPILES] = {"kernel", "    count          ms"},
         [TRANSFERS] = {"transfer", "    count          ms             bytes      GB/s"},
         [COPIES] = {"hidden copy", "    count          ms             bytes      GB/s  op"},
-        [WAITS] = {"wait", "    count          ms"}};
+        [HOST] = {"host", "    count          ms"}};
     if (in < TRACKS) printf("%-*s %s\n", width, headings[in][0], headings[in][1]);
 }
 

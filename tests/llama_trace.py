@@ -4,29 +4,49 @@ python tests/llama_trace.py build/llama --random 1B 512 --rounds 5 prints that f
 """
 
 import json
+import math
 import os
 import re
 import subprocess
 import sys
 import tempfile
+from itertools import pairwise
 from pathlib import Path
 
 UPLOADS = 3  # the calls with which a round begins
+DEVICE, HOST = ("op", "transfer"), ("call", "replay")
 
 
-def traced_milliseconds(events):
-    """For each round: the device's time in ops and transfers, for the prompt and for a token."""
-    timed = [e for e in events if e.get("cat") in ("op", "transfer")]
-    ops = [e for e in timed if e["cat"] == "op"]
-    steps = [(i, "replayed" in e["args"]) for i, e in enumerate(ops) if e["name"] == "embed"]
-    turns = [now for last, now in zip([(0, True), *steps], steps, strict=False) if last[1] != now[1]]
-    starts = [ops[i if replayed else i - UPLOADS]["ts"] for i, replayed in turns] + [float("inf")]
-    sums = []
-    for start, end in zip(starts, starts[1:], strict=False):
-        part = [e for e in timed if start <= e["ts"] < end]
-        tokens = sum(e["name"] == "embed" and "replayed" in e["args"] for e in part)
-        sums.append(sum(e["args"]["device_us"] for e in part) / 1000 / max(tokens, 1))
-    return list(zip(sums[::2], sums[1::2], strict=True))
+def parts(events):
+    """For the prompt and then the tokens of each round: its slices, and how many tokens they make."""
+    slices = sorted((e for e in events if e["ph"] == "X"), key=lambda e: e["ts"])
+    calls = [e for e in slices if e["cat"] in HOST]
+    steps = [(i, e["cat"]) for i, e in enumerate(calls) if e["name"] in ("embed", "replay")]
+    turns = [now for last, now in pairwise([(0, "replay"), *steps]) if last[1] != now[1]]
+    starts = [calls[i - UPLOADS * (kind == "call")]["ts"] for i, kind in turns]
+    for start, end in pairwise([*starts, math.inf]):
+        part = [e for e in slices if start <= e["ts"] < end]
+        yield part, max(sum(e["cat"] == "replay" for e in part), 1)
+
+
+def on_device(slices):
+    return sum(e["args"]["device_us"] for e in slices if e["cat"] in DEVICE)
+
+
+def on_either(slices):
+    """The time in which the device is busy, or the host is in a call."""
+    total = reached = 0
+    for e in slices:
+        if e["cat"] in DEVICE + HOST and e["ts"] + e["dur"] > reached:
+            total += e["ts"] + e["dur"] - max(e["ts"], reached)
+            reached = e["ts"] + e["dur"]
+    return total
+
+
+def traced_milliseconds(events, measure=on_device):
+    """For each round: the time of the prompt, and of a token."""
+    times = [measure(slices) / 1000 / tokens for slices, tokens in parts(events)]
+    return list(zip(times[::2], times[1::2], strict=True))
 
 
 def printed_milliseconds(stderr):
@@ -43,9 +63,10 @@ def main(command):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "trace.json"
         untraced, printed = rounds(""), rounds(str(path))
-        summed = traced_milliseconds(json.loads(path.read_text()))
-    print("ms: untraced, traced, and the trace's sum; for the prompt, then for a token")
-    for times in zip(untraced, printed, summed, strict=True):
+        events = json.loads(path.read_text())
+    sums = [traced_milliseconds(events, measure) for measure in (on_device, on_either)]
+    print("ms: untraced, traced, device, device or call; for the prompt, then for a token")
+    for times in zip(untraced, printed, *sums, strict=True):
         print("   ".join(" ".join(f"{each[n]:9.4f}" for each in times) for n in (0, 1)))
 
 

@@ -110,6 +110,26 @@ BACKEND_TEST(it_is_ordered_with_the_work_of_both) {
     okl_close(from), okl_close(to);
 }
 
+/* Through the host that takes several pieces. The second context borrows the first one's memory. */
+BACKEND_TEST(a_large_copy_may_overlap_its_source) {
+    const int64_t count = (5 << 20) + 3;
+    okl_context *first = opened(device), *second = NULL;
+    if (!strncmp(device, "opencl", 6))
+        ASSERT_OK(okl_open_opencl(&second, okl_native(first)));
+    else
+        second = opened(device);
+    okl_tensor host = noise(OKL_I32, 5, 1, &count), x = OKL_EMPTY;
+    ASSERT_OK(okl_copy(first, &x, host));
+    okl_tensor later =
+        okl_slice(okl_wrap(second, x.data, x.bytes, OKL_I32, 1, &count), 0, 4, OKL_END, 1);
+    ASSERT_OK(okl_copy(second, &later, okl_slice(x, 0, 0, -4, 1)));
+    okl_tensor got = blank(OKL_I32, OKL_SHAPE(count - 4));
+    ASSERT_OK(okl_copy(second, &got, later));
+    ck_assert(memcmp(got.data, host.data, got.bytes) == 0);
+    release_temps();
+    okl_close(second), okl_close(first);
+}
+
 BACKEND_TEST(mistakes_are_refused_and_nothing_is_written) {
     okl_context *from = opened(device), *to = opened(device), *closed = opened(device);
     const okl_tensor before = counting(OKL_F32, OKL_SHAPE(4));

@@ -2,6 +2,7 @@
 #include <opkiln/opkiln.h>
 
 #include "backends/opencl/opencl.h"
+#include "device/tracer.h"
 #include "precompile/dry.h"
 #include "support/children.h"
 #include "support/fake_cuda.h"
@@ -275,6 +276,25 @@ TEST(cuda_is_timed_without_a_wait_and_not_in_the_apps_capture) {
     EXPECT_EVENTS(1, "'between contexts'", "'cat':'transfer'", "'bytes':256", "'device_us':5.000");
     EXPECT_EVENTS(1, "'abs'", "'cat':'call'");
     EXPECT_EVENTS(0, OP("abs"));
+}
+
+TEST(a_device_that_falls_behind_takes_bounded_memory) {
+    enum { KERNELS = 2000, REPLAYS = 3 * OKL_MOST_TIMED / KERNELS };
+    install_fakes();
+    traced = open_fake("cuda");
+    okl_graph *graph;
+    ASSERT_OK(okl_record(traced));
+    ASSERT_OK(negate(KERNELS));
+    ASSERT_OK(okl_record_end(traced, &graph));
+    fake.stalls = true;
+    for (int i = 0; i < REPLAYS; i++) ASSERT_OK(okl_replay(graph));
+    ck_assert(fake.graph_launches == REPLAYS && fake.waits == 0);
+    ck_assert_int_lt(traced->tracer->backlog, OKL_MOST_BACKLOG + (4 << 20));
+    okl_graph_free(graph);
+    okl_close(traced);
+    read_trace("t.json");
+    EXPECT_EVENTS(REPLAYS, "'cat':'replay'");
+    EXPECT_EVENTS(1, "'notice'", "not timed");
 }
 
 static okl_status call_and_replay(okl_graph **graph) {

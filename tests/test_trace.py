@@ -37,9 +37,9 @@ EVENTS = [
     slice_of("sync", "wait", 4000, 250, track=1),
 ]
 SUMMARY = """\
-op calls device ms share mean us GB/s
-take 1 0.600 60.0% 600.00 <1.0
-add 2 0.400 40.0% 200.00 20.0
+op calls device ms share mean us GB/s host ms
+take 1 0.600 60.0% 600.00 <1.0 0.000
+add 2 0.400 40.0% 200.00 20.0 0.004
 
 kernel count ms
 compile 1 1.500
@@ -50,7 +50,7 @@ upload 1 0.500 1000000 2.0
 hidden copy count ms bytes GB/s op
 packing a host tensor 1 0.100 200000 2.0 copy
 
-wait count ms
+host count ms
 sync 1 0.250
 
 cuda:0 (Some GPU): busy for 1.500 ms of 2.000, so 25.0% idle
@@ -81,8 +81,8 @@ def test_the_summary_is_the_same_however_it_was_saved(text):
 def test_shapes_split_an_op():
     rows = summary(LINES, "--shapes").splitlines()
     assert rows[2:4] == [
-        "add 1 0.300 30.0% 300.00 16.7 out: f32[8]",
-        "add 1 0.100 10.0% 100.00 30.0 out: f32[4]",
+        "add 1 0.300 30.0% 300.00 16.7 0.002 out: f32[8]",
+        "add 1 0.100 10.0% 100.00 30.0 0.002 out: f32[4]",
     ]
 
 

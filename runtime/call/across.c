@@ -6,6 +6,8 @@
 
 #include <stdlib.h>
 
+enum { PIECE_BYTES = 8 << 20 };
+
 /* The copy between two devices' contexts. */
 typedef struct {
     okl_context *here, *there; /* of the output, and of the input */
@@ -64,10 +66,17 @@ static okl_status send(const crossing *c, const okl_tensor *to, int64_t at, cons
     if (here->fetch && here->driver == there->driver)
         return here->fetch(c->here, (char *)to->data + (size_t)at * size, c->there,
                            (const char *)from->data + start, bytes);
-    void *host = malloc(bytes);
-    if (!host) return OKL_FAIL(OKL_ERROR_MEMORY, "no host memory for a copy of %zu bytes", bytes);
-    okl_status status = there->download(c->there, host, from->data, start, bytes);
-    if (status == OKL_OK) status = here->upload(c->here, to->data, (size_t)at * size, host, bytes);
+    /* One piece is used again and again, since new pages would cost more than the transfers. */
+    const size_t room = bytes < PIECE_BYTES ? bytes : PIECE_BYTES;
+    void *host = malloc(room);
+    if (!host) return OKL_FAIL(OKL_ERROR_MEMORY, "no host memory for a copy of %zu bytes", room);
+    okl_status status = OKL_OK;
+    for (size_t done = 0; status == OKL_OK && done < bytes; done += room) {
+        const size_t piece = bytes - done < room ? bytes - done : room;
+        status = there->download(c->there, host, from->data, start + done, piece);
+        if (status == OKL_OK)
+            status = here->upload(c->here, to->data, (size_t)at * size + done, host, piece);
+    }
     free(host);
     return status;
 }
@@ -80,7 +89,8 @@ static bool lie_alike(const crossing *c, const okl_tensor *x, const okl_extent *
     const uintptr_t size = okl_dtype_size(x->dtype), bytes = (uintptr_t)extent->count * size;
     const uintptr_t to = (uintptr_t)out->data + (uintptr_t)c->out_extent.low * size;
     const uintptr_t from = (uintptr_t)x->data + (uintptr_t)extent->low * size;
-    return !c->here->backend->fetch || to + bytes <= from || from + bytes <= to;
+    if (!c->here->target.flat) return out->id && x->id;
+    return to + bytes <= from || from + bytes <= to;
 }
 
 static okl_tensor broadcast_to(const okl_tensor *t, const okl_tensor *like) {

@@ -304,7 +304,7 @@ static int marked_count;
 
 static void run_marking(const marking *m) {
     if (!m->to) gpu_clock += FAKE_NANOSECONDS;
-    for (uint32_t i = 0; m->to && i <= m->count; i++) {
+    for (uint32_t i = 0; m->to && !fake.stalls && i <= m->count; i++) {
         _Atomic int64_t *to = (void *)at(m->to + 16 * (uint64_t)((m->first + i) & m->mask));
         const int64_t *from = (const void *)at(m->from + 16 * (uint64_t)i);
         for (int k = 0; k < 2; k++) to[k] = i < m->count ? from[k] : gpu_clock;
