@@ -71,7 +71,8 @@ static const struct {
     {"host_copy", COPIES, false},
     {"copy", COPIES, true},
     {"compile", COMPILES, false},
-    {"wait", HOST, false}, {"replay", HOST, false},
+    {"wait", HOST, false},
+    {"replay", HOST, false},
 };
 
 static void add(const trace_event *e, section in, bool on_device) {

@@ -18,7 +18,7 @@ DEVICE, HOST = ("op", "transfer"), ("call", "replay")
 
 
 def parts(events):
-    """For the prompt and then the tokens of each round: its slices, and how many tokens they make."""
+    """For the prompt and then the tokens of each round: its slices, and its steps."""
     slices = sorted((e for e in events if e["ph"] == "X"), key=lambda e: e["ts"])
     calls = [e for e in slices if e["cat"] in HOST]
     steps = [(i, e["cat"]) for i, e in enumerate(calls) if e["name"] in ("embed", "replay")]

@@ -124,10 +124,11 @@ static bool is_fresh(const okl_tensor *t) {
     return !t->data && !t->context && !t->bytes && !t->rank;
 }
 
-/* In arithmetic that cannot wrap. */
-static bool is_sound(const okl_tensor *t) {
+/* In arithmetic that cannot wrap. Only a copy takes a tensor of another context. */
+static bool is_sound(const okl_tensor *t, bool copies) {
+    const bool may_cross = copies && t->context == foreign.context;
     if (t->fault || t->reserved || (unsigned)t->rank > OKL_MAX_RANK || t->dtype - 1U >= OKL_C128 ||
-        (t->context && t->context != ctx) || (t->id && t->id == freed.id))
+        (t->context && t->context != ctx && !may_cross) || (t->id && t->id == freed.id))
         return false;
     real low = t->offset, high = t->offset, count = 1;
     for (int d = 0; d < t->rank; d++) {
@@ -143,7 +144,7 @@ static bool could_take_long(const round_state *r) {
     real longest[OKL_MAX_RANK] = {0}, work = 1;
     bool empty = false;
     for (const okl_tensor *t = r->tensors; t < r->tensors + r->count; t++) {
-        if (!is_fresh(t) && !is_sound(t)) return false;
+        if (!is_fresh(t) && !is_sound(t, r->op == okl_find_op("copy"))) return false;
         for (int d = 0; d < t->rank; d++) {
             longest[d] = fmaxl(longest[d], t->shape[t->rank - 1 - d]);
             empty |= t->shape[d] == 0 && !r->op->takes_axes && !r->op->whole;
@@ -178,7 +179,8 @@ static okl_status play_round(uint64_t seed) {
               : okl_call(ctx, op, r.tensors, op->out_count, r.tensors + op->out_count, op->in_count,
                          r.scalars, op->scalar_count, r.axes);
     for (int i = 0; i < r.count && status == OKL_OK; i++)
-        EXPECT(is_sound(&r.tensors[i]), "tensor %d was accepted", i);
+        EXPECT(is_sound(&r.tensors[i], op == okl_find_op("copy") && !joins),
+               "tensor %d was accepted", i);
     if (status != OKL_OK)
         EXPECT(status <= OKL_ERROR_VALUE && !strncmp(okl_last_error(), name, strlen(name)) &&
                    !memcmp(r.tensors, before.tensors, sizeof r.tensors),

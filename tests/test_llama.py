@@ -23,7 +23,7 @@ from llama_model import (
     read_output,
     write_model,
 )
-from llama_trace import printed_milliseconds, traced_milliseconds
+from llama_trace import on_device, on_either, printed_milliseconds, traced_milliseconds
 
 pytestmark = needs("llama")
 EXAMPLE = Path(__file__).parent.parent / "examples/llama"
@@ -128,12 +128,14 @@ def test_the_trace_accounts_for_the_time(tmp_path, device):
     skip_if_slow(device)
     skip_if_absent(device)
     trace = tmp_path / "trace.json"
-    size, prompt, tokens = ("1B", "512", 64) if device == "cuda" else ("135M", "16", 4)
+    size, prompt, tokens = ("1B", "2048", 64) if device == "cuda" else ("135M", "16", 4)
     options = ["--random", size, prompt, f"--tokens={tokens}", "--rounds=5"]
     ran = run(BUILD / "llama", *options, device=device, OPKILN_TRACE=str(trace))
     assert ran.returncode == 0, ran.stderr
     printed = printed_milliseconds(ran.stderr.decode())
-    shares = np.divide(traced_milliseconds(json.loads(trace.read_text())), printed)
+    # NVIDIA's OpenCL takes longer to queue these kernels than to run them.
+    measure = on_either if device == "opencl" and b"NVIDIA" in ran.stderr else on_device
+    shares = np.divide(traced_milliseconds(json.loads(trace.read_text()), measure), printed)
     assert shares.shape == (5, 2)
     # On a busy machine, a round may lose a time slice between two ops.
     assert (shares.max(axis=0) > 0.95).all(), shares

@@ -17,7 +17,7 @@
 #include <string.h>
 #include <sys/resource.h>
 
-#define OP(name) "{'name':'" name "'", "'cat':'op'"
+#define OP(name) ("{'name':'" name "'"), "'cat':'op'"
 
 static okl_context *traced;
 
@@ -276,6 +276,17 @@ TEST(cuda_is_timed_without_a_wait_and_not_in_the_apps_capture) {
     EXPECT_EVENTS(1, "'between contexts'", "'cat':'transfer'", "'bytes':256", "'device_us':5.000");
     EXPECT_EVENTS(1, "'abs'", "'cat':'call'");
     EXPECT_EVENTS(0, OP("abs"));
+}
+
+TEST(kernels_that_make_their_own_stamps_compile) {
+    if (!real_nvrtc(90)) SKIP("NVRTC is not installed");
+    install_fake_cuda();
+    fake.free_bytes = 1 << 28;
+    traced = open_traced("t.json", "cuda");
+    okl_tensor x = filled(OKL_SHAPE(4, 4)), joined = OKL_EMPTY;
+    ASSERT_OK(okl_concat(traced, &joined, (okl_tensor[]){x, x, x}, 3, 0));
+    ck_assert(traced->target.stamps && fake.launches == 2 && fake.markers == 2);
+    okl_close(traced);
 }
 
 TEST(a_device_that_falls_behind_takes_bounded_memory) {

@@ -1,6 +1,6 @@
 /* The cpu has no launches for a graph to hold, so it holds jobs, moves and sorts: each as it would
- * have been handed to its family, with copies of the tensors that it points at. A trace
- * shows the same pieces in place of kernels. */
+ * have been handed to its family, with copies of the tensors that it points at. A trace shows the
+ * same pieces in place of kernels. */
 #include "call.h"
 
 #include "families/families.h"

@@ -131,6 +131,12 @@ static void place_all(okl_tracer *tracer, okl_batch *batch) {
     }
 }
 
+static const char *device_category(const okl_span *span) {
+    if (span->kind == OKL_SPAN_CALL) return "op";
+    if (span->kind == OKL_SPAN_KERNEL) return "kernel";
+    return span->kind == OKL_SPAN_COPY ? "copy" : "transfer";
+}
+
 static void put_rate(okl_buffer *to, const okl_span *span) {
     const int64_t time =
         span->kind == OKL_SPAN_TRANSFER ? span->times.end - span->times.start : span->busy;
@@ -140,10 +146,6 @@ static void put_rate(okl_buffer *to, const okl_span *span) {
 }
 
 void okl__put_device_events(okl_tracer *tracer, okl_batch *batch) {
-    static const char *const categories[] = {[OKL_SPAN_CALL] = "op",
-                                             [OKL_SPAN_KERNEL] = "kernel",
-                                             [OKL_SPAN_COPY] = "copy",
-                                             [OKL_SPAN_TRANSFER] = "transfer"};
     if (batch->text.failed) return;
     place_all(tracer, batch);
     okl_buffer *to = &tracer->events;
@@ -153,7 +155,7 @@ void okl__put_device_events(okl_tracer *tracer, okl_batch *batch) {
         if (!span->is_placed || span->kind == OKL_SPAN_REPLAY) continue;
         if (!lane->is_named) okl__name_track(to, lane->track, tracer->context->name);
         lane->is_named = true;
-        begin_slice(to, batch, span, categories[span->kind], lane->track, span->times.start,
+        begin_slice(to, batch, span, device_category(span), lane->track, span->times.start,
                     span->times.end);
         if (span->kind != OKL_SPAN_KERNEL) put_rate(to, span);
         if (span->kind != OKL_SPAN_KERNEL && spans->kind == OKL_SPAN_REPLAY)

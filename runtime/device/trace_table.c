@@ -43,22 +43,25 @@ static okl_status fetch(okl_context *ctx, void *to, okl_context *other, const vo
 }
 
 static okl_status upload(okl_context *ctx, void *data, size_t at, const void *host, size_t bytes) {
+    const okl_backend *real = ctx->tracer->backend;
     okl_status status;
     OKL_IN_SPAN(status, ctx, OKL_SPAN_TRANSFER, "upload", (int64_t)bytes,
-                ctx->tracer->backend->upload(ctx, data, at, host, bytes));
+                real->upload(ctx, data, at, host, bytes));
     return status;
 }
 
 static okl_status download(okl_context *ctx, void *host, void *data, size_t at, size_t bytes) {
+    const okl_backend *real = ctx->tracer->backend;
     okl_status status;
     OKL_IN_SPAN(status, ctx, OKL_SPAN_TRANSFER, "download", (int64_t)bytes,
-                ctx->tracer->backend->download(ctx, host, data, at, bytes));
+                real->download(ctx, host, data, at, bytes));
     return status;
 }
 
 static okl_status sync_device(okl_context *ctx) {
+    const okl_backend *real = ctx->tracer->backend;
     okl_status status;
-    OKL_IN_SPAN(status, ctx, OKL_SPAN_WAIT, "sync", 0, ctx->tracer->backend->sync(ctx));
+    OKL_IN_SPAN(status, ctx, OKL_SPAN_WAIT, "sync", 0, real->sync(ctx));
     return status;
 }
 

@@ -12,7 +12,7 @@ extern struct fake_cuda {
     int arch, version, max_cluster;
     size_t free_bytes;
     bool capturing, has_peers;
-    bool stalls; /* no marker ever runs */
+    bool stalls;      /* no marker ever runs */
     unsigned failure; /* what a call returns when faults.h makes it fail */
 
     /* To be read. */
