@@ -5,6 +5,8 @@
 #include <opkiln/opkiln.h>
 
 #include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -46,13 +48,24 @@ static bool numpy_lacks(okl_dtype dtype) {
     return dtype >= OKL_F8E4M3 && dtype <= OKL_BF16;
 }
 
+static const char *folder_of(const char *path) {
+    return text_of("%.*s.", (int)(basename(path) - path), path);
+}
+
 /* Why the file could not be written, as an errno; or 0. */
 static int obstacle(const char *path) {
     struct stat info;
     if (stat(path, &info) == 0)
         return S_ISDIR(info.st_mode) ? EISDIR : access(path, W_OK) ? errno : 0;
     if (errno != ENOENT) return errno;
-    return access(text_of("%.*s.", (int)(basename(path) - path), path), W_OK | X_OK) ? errno : 0;
+    return access(folder_of(path), W_OK | X_OK) ? errno : 0;
+}
+
+/* One name for a file, which need not exist. */
+static const char *place_of(const char *path) {
+    char found[PATH_MAX];
+    if (realpath(path, found)) return text_of("%s", found);
+    return realpath(folder_of(path), found) ? text_of("%s/%s", found, basename(path)) : path;
 }
 
 const char *const *files_to_save(const cli_args *args, const cli_call *call) {
@@ -70,7 +83,8 @@ const char *const *files_to_save(const cli_args *args, const cli_call *call) {
         quit(EXIT_USAGE, "--save lists %d, but %s has %d", count, op->name, op->out_count);
     for (int i = 0; i < count; i++) {
         for (int k = 0; k < i; k++)
-            if (!strcmp(paths[k], paths[i])) quit(EXIT_USAGE, "--save lists '%s' twice", paths[i]);
+            if (!strcmp(place_of(paths[k]), place_of(paths[i])))
+                quit(EXIT_USAGE, "--save lists '%s' twice", paths[i]);
         if (numpy_lacks(call->tensors[i].dtype) && !widens)
             quit(EXIT_USAGE, "--save: '%s' is %s, which NumPy lacks; --widen saves it as f32",
                  op->params[i], okl_dtype_name(call->tensors[i].dtype));

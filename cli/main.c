@@ -26,7 +26,7 @@ static void show_help(void) {
          "  0  done\n"
          "  1  the work failed\n"
          "  2  a mistake in the arguments\n"
-         "  3  a device, its driver or NVRTC is missing");
+         "  3  a device, its driver, NVRTC, or a tool that the command needs is missing");
 }
 
 static void show_command_help(const cli_command *command) {

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 okl_context *host_context(void) {
     static okl_context *host;
@@ -44,6 +45,9 @@ okl_scalar parse_scalar(const char *name, const char *text) {
         if (last == end) return okl_scalar_c128(0, first);
         if (*end == '+' || *end == '-') return okl_scalar_c128(first, second);
     }
+    if (access(text, F_OK) == 0)
+        quit(EXIT_USAGE, "%s: '%.100s' is a file; an input may be one if it ends in .npy", name,
+             text);
     quit(EXIT_USAGE, "%s: '%.100s' is not a number, such as 3, -2.5e-3, inf, nan, true or 1+2i",
          name, text);
 }

@@ -26,7 +26,7 @@ def _arguments(installed: bool) -> argparse.Namespace:
         + ("" if installed else " With no files, renews generated/ and docs/ops.md from specs/."),
         epilog="Only files that the generator wrote are replaced, and none if it fails. The exit "
         "status is 1 for a bad spec or output, and 2 for a bad command line. With --build, it is 3 "
-        "if there is no C compiler, and 4 if the cache cannot serve, so that -o is needed.",
+        "if no C compiler works, and 4 if the cache cannot serve, so that -o is needed.",
     )
     parser.add_argument("files", nargs="*", type=Path, metavar="FILE.ops")
     parser.add_argument("--prefix", help="what the C names of the ops start with, such as 'my'")

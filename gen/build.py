@@ -15,7 +15,7 @@ from pathlib import Path
 
 from gen import limits
 
-FAILED, NO_COMPILER, NO_CACHE = 1, 3, 4
+NO_COMPILER, NO_CACHE = 3, 4
 MOST_BUILDS = 256
 
 _ROOT = Path(__file__).resolve().parent.parent
@@ -82,7 +82,7 @@ class Recipe:
             raise Stopped(status)
         made, compiler = scratch / "made.so", _compiler()
         command = [*compiler, *_FLAGS.split(), *(f"-I{_ROOT / each}" for each in _HEADERS)]
-        command += ["-o", str(made), str(scratch / f"{self.prefix}.c"), "-lm"]
+        command += ["-o", str(made), "-xc", str(scratch / f"{self.prefix}.c"), "-xnone", "-lm"]
         command += [str(self.link.absolute())] if self.link else []
         try:
             failed = subprocess.call(command, stdin=subprocess.DEVNULL, stdout=sys.stderr)
@@ -90,9 +90,9 @@ class Recipe:
             problem = f"cannot run the C compiler {compiler[0]!r}: {error.strerror}"
             print(f"error: {problem}; install gcc or clang, or set CC", file=sys.stderr)
             raise Stopped(NO_COMPILER) from None
-        if failed:
+        if failed or not made.exists():
             print(f"error: {compiler[0]!r} could not compile the generated code", file=sys.stderr)
-            raise Stopped(FAILED)
+            raise Stopped(NO_COMPILER)
         return made.read_bytes()
 
 

@@ -42,7 +42,7 @@ test-asan:
 	LSAN_OPTIONS=suppressions=$(CURDIR)/tests/leaks.supp:print_suppressions=0 \
 	    $(IN_ASAN) --devices opencl $(ASAN_ON_OPENCL)
 
-TSAN_ON_CPU := context memory hosts cache property reduce.lengths require epilogues record \
+TSAN_ON_CPU := context memory hosts cache property reduce.lengths require epilogues record trace across \
     uneven.scratch_is_small_and_threads_change_no_bit cpu_products.threads_change_no_bit \
     reduce_cases.scratch_is_small_and_threads_change_no_bit scatter.sums_are_close_and_repeat \
     sort.threads_share_a_long_row scans.threads_change_no_bit attention.threads_change_no_bit

@@ -19,7 +19,7 @@ from command_support import OPKILN, ROOT, complaint, operands, output, own_folde
 from gen.files import app_files
 from gen.front import load
 
-COMMANDS = ["devices", "ops", "eval", "source", "bench", "cache", "precompile"]
+COMMANDS = ["devices", "ops", "eval", "source", "bench", "trace", "cache", "precompile"]
 SMALL = "precompile neg --arch sm_80 --dtype f64"
 
 

@@ -105,6 +105,7 @@ def test_only_large_results_from_files_are_shortened():
         ("eval neg 1 --save x.ops", 2, "does not end in .npy"),
         ("eval sincos 1 --save x.npy", 2, "--save lists 1, but sincos has 2"),
         ("eval sincos 1 --save x.npy,x.npy", 2, "twice"),
+        ("eval sincos 1 --save new.npy,./new.npy", 2, "twice"),
         ("eval sincos 1 --save x.npy,none/c.npy", 1, "'none/c.npy': No such file"),
         ("eval sincos 1 --save x.npy,folder.npy", 1, "Is a directory"),
         ("eval neg 1 --dtype bf16 --save x.npy", 2, "bf16, which NumPy lacks"),

@@ -288,6 +288,7 @@ class context {
         check(okl_open(&opened, device));
         handle_.reset(opened);
     }
+    explicit context(const std::string &device) : context(device.c_str()) {}
     /* From okl_open_cuda, for instance. */
     static context adopt(okl_context *opened) noexcept { return {adopted(), opened}; }
 
@@ -308,9 +309,13 @@ class context {
     }
     /* The elements in row-major order. T is the type of the dtype. */
     template <class T> std::vector<T> to_vector(const view &t) const {
-        std::vector<T> items(static_cast<size_t>(t.count()));
-        call(okl_op_copy, host(items.data(), t.dims()), t);
-        return items;
+        using held = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
+        std::vector<held> items(static_cast<size_t>(t.count()));
+        call(okl_op_copy, host(items.data(), t.dims()).view_as(detail::dtype_of<T>()), t);
+        if constexpr (std::is_same_v<T, bool>)
+            return {items.begin(), items.end()};
+        else
+            return items;
     }
 
     /* Takes what the op's C wrapper does: outputs, inputs, scalars, and axes if it reduces. */

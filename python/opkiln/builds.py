@@ -13,7 +13,6 @@ from typing import NamedTuple
 from . import _native, generator
 from .abi import Status
 from .errors import OpkilnError, SpecError, SpecWarning
-from .library import Library
 from .ops import Op, built_ops
 
 _BAD_SPEC, _NO_CACHE = 1, 4  # of the generator's exit statuses
@@ -50,9 +49,15 @@ def build(specs: tuple[Spec, ...], only: str | None = None) -> list[Op]:
             raise kind(Status.COMPILE, said or f"opkiln-gen ended with status {done.returncode}")
         if said:
             warnings.warn(said, SpecWarning, stacklevel=5)
-        return built_ops(Library(os.fsdecode(done.stdout.removesuffix(b"\n"))), "my")
+        ops = built_ops(os.fsdecode(done.stdout.removesuffix(b"\n")), "my")
+    if not ops:
+        raise SpecError(Status.COMPILE, f"{', '.join(spec.name for spec in specs)}: there is no op")
+    return ops
 
 
 def _generate(words: Sequence[str]) -> subprocess.CompletedProcess[bytes]:
     command = [sys.executable, generator.__file__, "--build", "--link", _native.library_path()]
-    return subprocess.run([*command, *words], stdin=subprocess.DEVNULL, capture_output=True)
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+    return subprocess.run(
+        [*command, *words], env=environment, stdin=subprocess.DEVNULL, capture_output=True
+    )

@@ -33,6 +33,9 @@ class Ops:
         advice = f"; did you mean {close[0]!r}?" if close else ""
         raise AttributeError(f"there is no op {name!r}{advice}")
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._functions
+
     def __iter__(self) -> Iterator[Function]:
         return iter(self._functions.values())
 
@@ -67,6 +70,8 @@ def compile(
 
     Arrays on a GPU are worked on there. `device` is where those in host memory are.
     """
+    if not isinstance(device, str):
+        raise TypeError(f"device is a name such as 'cpu' or 'cuda:1', not {device!r}")
     specs = [_spec(each, number) for number, each in enumerate((spec, *more), 1)]
     return _ops(tuple(specs), device)
 

@@ -1,5 +1,6 @@
 """Dtypes, which go by their names in specs."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ BY_CODE = dict(enumerate(DTYPE_NAMES, 1))
 CODES = {dtype: code for code, dtype in BY_CODE.items()}
 
 
+@cache
 def name_of(dtype: Any) -> str:
     """Of a dtype of any array library. One that opkiln lacks keeps its own name."""
     text = np.dtype(dtype).name if isinstance(dtype, type) else str(dtype).removeprefix("torch.")

@@ -5,13 +5,14 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from ctypes import addressof
+from sys import modules
+from types import EllipsisType
 from typing import Any
 
-from . import _native, abi, adapters, dtypes, options
+from . import _native, abi, adapters, options
 from .errors import OpkilnError
 from .ops import Op
 
-_LAST_AXIS = (-1,)
 # What the library's advice to a C program means here.
 _ADVICE = {
     "allocate it first": "give out= or shape=",
@@ -35,11 +36,12 @@ class Function:
         """`on_host` is the context for arrays in host memory."""
         self.op, self.address, self.on_host = op, addressof(op.raw), on_host
         self.input_count = len(op.ins)
+        self.takes_complex = op.takes_complex
         self.__name__ = op.name
         self.__doc__ = "\n\n".join(filter(None, (op.signature, op.doc, Function.__doc__)))
         self._home, self._derive = home, derive
         self._count = len(op.ins) + len(op.scalars)
-        self._usual_axes = abi.axes_mask(_LAST_AXIS) if op.raw.takes_axes else 0
+        self._usual_axes = abi.axes_mask([-1]) if op.raw.takes_axes else 0
         self._gradients: dict[tuple[int, ...], Function] = {}
 
     def __repr__(self) -> str:
@@ -53,16 +55,19 @@ class Function:
         /,
         *arguments: Any,
         out: Any = None,
-        axes: int | Sequence[int] | None = _LAST_AXIS,
+        axes: int | Sequence[int] | EllipsisType | None = ...,
         shape: int | Sequence[int] | None = None,
         dtype: object = None,
         **named: Any,
     ) -> Any:
+        if (torch := modules.get("torch")) and torch.compiler.is_dynamo_compiling():
+            unseen = torch.compiler.disable(Function.__call__)
+            return unseen(self, *arguments, out=out, axes=axes, shape=shape, dtype=dtype, **named)
         if named or len(arguments) != self._count:
             arguments = options.in_order(self.op, arguments, named)
         if self._count > self.input_count:
             arguments = options.with_numbers(self.op, arguments)
-        mask = self._usual_axes if axes is _LAST_AXIS else options.axes_mask(self.op, axes)
+        mask = self._usual_axes if axes is ... else options.axes_mask(self.op, axes)
         try:
             if out is None and shape is None and dtype is None:
                 first = arguments[0] if self.input_count else None
@@ -76,13 +81,17 @@ class Function:
     ) -> list[Any]:
         """For each input its gradient if it is wanted, else None. `seeds` are of float outputs."""
         count, found = self.input_count, dict[int, Any]()
+        adapter = adapters.BY_TYPE[type(seeds[0])]
+        if {"c64", "c128"} & {*map(adapter.dtype_of, (*arguments[:count], *seeds))}:
+            problem = "a call with complex tensors has no gradient; write it in real parts"
+            raise OpkilnError(abi.Status.UNSUPPORTED, f"{self.op.name}: {problem}")
         given = (*arguments[:count], *seeds, *arguments[count:])
         room = max(abi.MAX_TENSORS - count - len(seeds), 1)
         for start in range(0, len(wanted), room):
             some = tuple(wanted[start : start + room])
             if some not in self._gradients:
                 self._gradients[some] = self._derive(self.op.name, [self.op.ins[i] for i in some])
-            made = adapters.BY_TYPE[type(seeds[0])].call(self._gradients[some], given, None, axes)
+            made = adapter.call(self._gradients[some], given, None, axes)
             found.update(zip(some, made if len(some) > 1 else [made], strict=True))
         return [found.get(i) for i in range(count)]
 
@@ -90,12 +99,15 @@ class Function:
         self, arguments: tuple[Any, ...], outs: list[Any], axes: int, shape: Any, dtype: object
     ) -> Any:
         inputs = arguments[: self.input_count]
-        first = next((each for each in (*inputs, *outs) if each is not None), None)
-        adapter, codes = adapters.BY_TYPE[type(first)], [0] * len(outs)
+        first = inputs[0] if inputs else next((each for each in outs if each is not None), None)
+        adapter, own = adapters.BY_TYPE[type(first)], 0
+        codes: Sequence[int] = [0] * len(outs)
         if shape is not None or dtype is not None:
             held = [each if each is None else adapter.dtype_of(each) for each in (*outs, *inputs)]
-            codes = [dtypes.CODES.get(name, 0) for name in options.dtypes_of(self.op, held, dtype)]
-        shaped, own = 0 if shape is None else _native.needed(self.address), 0
+            codes = options.dtypes_of(self.op, tuple(held), dtype)
+        shaped = 0 if shape is None else _native.needed(self.address)
+        if shaped and not any(x is None and shaped >> i & 1 for i, x in enumerate(outs)):
+            raise options.misuse(self.op, "out= leaves no output for shape=")
         for i, code in enumerate(codes):
             if outs[i] is None and code and shaped >> i & 1:
                 outs[i], own = adapter.zeros(first, options.sizes(shape), code), own | 1 << i

@@ -4,6 +4,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+_NO_TOOL = 3  # as for a missing compiler
 _HERE = Path(__file__).resolve().parent
 # A wheel has the parts of the source folder that the generator needs.
 _SOURCE = _HERE / "source" if (_HERE / "source").is_dir() else _HERE.parent.parent
@@ -14,7 +15,8 @@ def main() -> int:
     try:
         return int(import_module("gen.__main__").main(installed=True))
     except ModuleNotFoundError as error:
-        sys.exit(f"opkiln-gen needs the module {error.name}, which {sys.executable} lacks")
+        print(f"opkiln-gen needs {error.name}, which {sys.executable} lacks", file=sys.stderr)
+        return _NO_TOOL
 
 
 if __name__ == "__main__":

@@ -30,10 +30,6 @@ class Library:
             function.restype = result
         return function
 
-    def address(self, name: str) -> int:
-        """Of any variable that it exports."""
-        return ctypes.addressof(ctypes.c_char.in_dll(self._loaded, name))
-
     def _check(self, status: Any, function: object, arguments: object) -> Any:
         if status:
             raise OpkilnError(status, self.c.okl_last_error().decode(errors="replace"))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ctypes import POINTER, cast
+from ctypes import CDLL, pointer
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count, takewhile
@@ -43,6 +43,12 @@ class Op:
         """An op that was generated with that prefix, whether or not it is registered."""
         return cls(library.function(f"{prefix}_op_{name}", abi.OP)().contents)
 
+    @property
+    def takes_complex(self) -> bool:
+        op, least = self.raw, dtypes.CODES["c64"]
+        tensors = op.out_count + op.in_count
+        return any(max(form.dtypes[:tensors]) >= least for form in op.forms[: op.form_count])
+
     @cached_property
     def forms(self) -> tuple[Form, ...]:
         op, forms = self.raw, []
@@ -53,9 +59,9 @@ class Op:
         return tuple(forms)
 
 
-def built_ops(library: Library, prefix: str) -> list[Op]:
+def built_ops(path: str, prefix: str) -> list[Op]:
     """Those of a library from `opkiln-gen --build`."""
-    listed = cast(library.address(f"{prefix}__ops"), POINTER(abi.OP))
+    listed = pointer(abi.OP.in_dll(CDLL(path), f"{prefix}__ops"))
     return [Op(found.contents) for found in takewhile(bool, (listed[i] for i in count()))]
 
 

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,11 @@ from .errors import OpkilnError
 from .ops import Op
 
 _NUMBERS = {int, float, complex, bool}
+_OPTIONS = "out", "axes", "shape", "dtype"
+_BY_PLACE = "; as an option has that name, give it by place"
 
 
-def _misuse(op: Op, problem: str) -> TypeError:
+def misuse(op: Op, problem: str) -> TypeError:
     return TypeError(f"{op.name}: {problem}\n    op {op.signature.splitlines()[0]}")
 
 
@@ -22,15 +25,15 @@ def in_order(op: Op, given: tuple[Any, ...], named: Mapping[str, Any]) -> tuple[
     rest = names[len(given) :]
     if len(given) > len(names):
         advice = "; give the axes as axes=" if op.raw.takes_axes else ""
-        raise _misuse(op, f"got {len(given)} arguments, but it has {len(names)}{advice}")
+        raise misuse(op, f"got {len(given)} arguments, but it has {len(names)}{advice}")
     for name in named:
         if name in names and name not in rest:
-            raise _misuse(op, f"{name!r} is given twice")
+            raise misuse(op, f"{name!r} is given twice")
         if name not in names:
             options = "out, axes, shape and dtype" if op.raw.takes_axes else "out, shape and dtype"
-            raise _misuse(op, f"it has no parameter {name!r}; the options are {options}")
+            raise misuse(op, f"it has no parameter {name!r}; the options are {options}")
     if missing := [name for name in rest if name not in named]:
-        raise _misuse(op, f"{missing[0]!r} is missing")
+        raise misuse(op, f"{missing[0]!r} is missing" + _BY_PLACE * (missing[0] in _OPTIONS))
     return *given, *(named[name] for name in rest)
 
 
@@ -43,7 +46,7 @@ def with_numbers(op: Op, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
     for name, value in zip(op.scalars, scalars, strict=True):
         if not isinstance(value, int | float | complex):
             problem = f"the scalar {name!r} must be a number, not {type(value).__name__}"
-            raise _misuse(op, f"{problem}; only what stands before ';' takes an array")
+            raise misuse(op, f"{problem}; only what stands before ';' takes an array")
     return *arguments[:count], *scalars
 
 
@@ -53,7 +56,7 @@ def sizes(given: Any) -> tuple[int, ...]:
 
 def axes_mask(op: Op, axes: int | Sequence[int] | None) -> int:
     if not op.raw.takes_axes:
-        raise _misuse(op, "it reduces nothing, so it takes no axes")
+        raise misuse(op, "it reduces nothing, so it takes no axes")
     if axes is None:
         return 2**32 - 1
     mask = 0
@@ -68,17 +71,18 @@ def outs(op: Op, out: Any) -> list[Any]:
     """An array or None for each output."""
     given = [None] * len(op.outs) if out is None else [*out] if type(out) is tuple else [out]
     if len(given) != len(op.outs):
-        raise _misuse(op, f"out= must be a tuple of {len(op.outs)}, for {', '.join(op.outs)}")
+        raise misuse(op, f"out= must be a tuple of {len(op.outs)}, for {', '.join(op.outs)}")
     for each in given:
-        if each is not None and not hasattr(each, "shape"):
-            raise _misuse(op, f"out= takes arrays, not {type(each).__name__}")
+        if each is not None and (isinstance(each, np.generic) or not hasattr(each, "shape")):
+            raise misuse(op, f"out= takes arrays, not {type(each).__name__}")
     return given
 
 
-def dtypes_of(op: Op, held: Sequence[str | None], dtype: object) -> list[str]:
-    """Of the outputs, given those of the tensors that there are, outputs first.
+@cache
+def dtypes_of(op: Op, held: tuple[str | None, ...], dtype: object) -> list[int]:
+    """The okl_dtype of each output, given the dtypes of the tensors that there are, outputs first.
 
-    Where no form has those, they are empty, and the library will say why.
+    Where no one form has those, they are 0, and the library will say why.
     """
 
     def fitting(*also: tuple[str, str]) -> set[tuple[str, ...]]:
@@ -101,4 +105,4 @@ def dtypes_of(op: Op, held: Sequence[str | None], dtype: object) -> list[str]:
             problem = f"dtype={name} does not suit these inputs, which give {listed}"
             raise OpkilnError(abi.Status.DTYPE, f"{op.name}: {problem}")
         choices = kept
-    return [*choices.pop()] if len(choices) == 1 else [""] * len(op.outs)
+    return [dtypes.CODES[x] for x in choices.pop()] if len(choices) == 1 else [0] * len(op.outs)

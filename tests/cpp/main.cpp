@@ -60,6 +60,9 @@ void axes_are_numbers(const okl::context &ctx, const okl::view &x) {
     EXPECT(text(ctx.make(okl_op_sum, x, okl::axes::all())) == "15.0");
     EXPECT(text(ctx.make(own_op_total, x, 1)) == "[ 3. 12.]");
     EXPECT(text(ctx.make(own_op_plus, x.index(0, 0), 1)) == "[1. 2. 3.]");
+    const bool flags[] = {true, false};
+    EXPECT(okl::context(std::string("cpu")).to_vector<bool>(okl::host(flags)) ==
+           std::vector<bool>{true, false});
     EXPECT(ctx.to_vector<float>(x.flip(1)) == floats{2, 1, 0, 5, 4, 3});
     EXPECT(ctx.to_vector<float>(x.flip({0, -1})) == floats{5, 4, 3, 2, 1, 0});
     REFUSED(SHAPE, "axis 2 is out of range", ctx.make(okl_op_sum, x, 2));

@@ -59,16 +59,23 @@ def test_files_are_paths_and_may_call_each_other(tmp_path):
 def test_it_works_with_no_cache_and_beside_a_package_named_gen(tmp_path, monkeypatch):
     (tmp_path / "gen.py").write_text("raise SystemExit('not this one')")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("OPKILN_CACHE_DIR", "")
     assert opkiln.compile("op f(x) for f64 = 5 * x").f(np.ones(1)).tolist() == [5]
     assert [path.name for path in tmp_path.iterdir()] == ["gen.py"]
 
 
-def test_a_missing_compiler_is_named(monkeypatch):
-    monkeypatch.setenv("CC", "no-such-cc -O1")
-    with pytest.raises(opkiln.OpkilnError, match=r"'no-such-cc'.*set CC"):
+@pytest.mark.parametrize("compiler", ["no-such-cc -O1", "false", "true"])
+def test_a_compiler_that_does_not_work_is_named(monkeypatch, compiler):
+    monkeypatch.setenv("CC", compiler)
+    with pytest.raises(opkiln.OpkilnError, match=f"'{compiler.split()[0]}'") as caught:
         opkiln.compile("op f(x) for f64 = 6 * x")
+    assert type(caught.value) is opkiln.OpkilnError
+
+
+def test_a_spec_needs_an_op():
+    with pytest.raises(opkiln.SpecError, match="<spec>: there is no op"):
+        opkiln.compile("const A = 1")
 
 
 def test_a_build_is_made_once_and_again_if_it_is_damaged(tmp_path):

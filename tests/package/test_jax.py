@@ -18,6 +18,7 @@ def ops():
 @pytest.fixture(params=["cpu", "gpu"])
 def jax(request):
     jax = pytest.importorskip("jax")
+    jax.config.update("jax_num_cpu_devices", 2)
     if request.param not in ("cpu", jax.default_backend()):
         pytest.skip("JAX has no GPU")
     with jax.default_device(jax.devices(request.param)[0]):
@@ -36,6 +37,7 @@ def test_calls_work_alone_and_under_jit_and_vmap(ops, jax):
     x = jax.numpy.asarray(X)
     for f in ops.gated, jax.jit(lambda a, b: ops.gated(a.T.T + 0, b)), jax.vmap(ops.gated):
         assert_close(f(x, x), gated(X, X))
+    assert_close(ops.gated(x, [1.0, 2, 3, 4]), gated(X, np.arange(1, 5)))
     mean, top = ops.moments(x, axes=0)
     assert_close(mean, X.mean(0))
     assert top.tolist() == X.argmax(0).tolist() and ops.gated(x[:0], x[0]).shape == (0, 4)
@@ -70,3 +72,25 @@ def test_a_bad_call_is_refused_as_it_is_traced(ops, jax):
         jax.jit(ops.gated)(x, x.T)
     with pytest.raises(OpkilnError, match="jax_enable_x64"):
         opkiln.catalogue.argmax(x)
+    with pytest.raises(OpkilnError, match="not an array of JAX"):
+        ops.gated(x, x, out=X + 0)
+
+
+def test_tracing_takes_no_memory(ops, jax):
+    huge = jax.ShapeDtypeStruct((1 << 20, 1 << 18), "float32")
+    assert jax.eval_shape(ops.moments, huge)[0].shape == (1 << 20,)
+
+
+def test_a_gradient_is_summed_over_the_devices_of_a_shard_map(jax):
+    mesh, spec = jax.sharding.Mesh(jax.devices("cpu"), ["d"]), jax.P
+    x, w = np.float32([1, 2, 30, 40]), np.float32([2])
+
+    def loss(w, x):
+        product = opkiln.catalogue.sincos(opkiln.catalogue.mul(x, w) / 1000)[0]
+        return jax.lax.psum(1000 * product.sum(), "d")
+
+    whole = jax.shard_map(loss, mesh=mesh, in_specs=(spec(), spec("d")), out_specs=spec())
+    d_w, d_x = jax.grad(whole, (0, 1))(w, x)
+    assert mesh.size == 2
+    assert_close(d_w, [x @ np.cos(x * w / 1000)])
+    assert_close(d_x, w * np.cos(x * w / 1000))

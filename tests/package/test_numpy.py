@@ -27,6 +27,7 @@ def ops():
 def test_it_has_a_function_for_each_op(ops):
     names = ["add_rows", "gated", "gram", "moments", "peaks", "rounded", "scaled"]
     assert [f.__name__ for f in ops] == names and {*names} < {*dir(ops)}
+    assert "gated" in ops and "gate" not in ops
     assert ops["gated"] is ops.gated and "A gate." in ops.gated.__doc__
     with pytest.raises(AttributeError, match="did you mean 'gated'"):
         ops.gate(X, X)
@@ -103,7 +104,7 @@ def test_outputs_that_the_inputs_do_not_imply(ops):
 BAD_CALLS = [
     (lambda o: o.gated(X, X.T), Status.SHAPE, r"'up' has shape \[4, 3\].*\n    op gated\(gate, up"),
     (lambda o: o.gated(X, X.astype(float)), Status.DTYPE, "'up': it is f64.*convert it first"),
-    (lambda o: o.gated(X, X.astype(">f4")), Status.ARGUMENT, "'up'.*no dtype for NumPy's >f4"),
+    (lambda o: o.gated(X, X.astype(">f4")), Status.ARGUMENT, "'up'.*>f4 has the other byte"),
     (lambda o: o.gated(X, X.astype(object)), Status.ARGUMENT, "no dtype for NumPy's object"),
     (lambda o: o.gated(X, X.astype(np.longdouble)), Status.ARGUMENT, "no dtype"),
     (lambda o: o.gated(X, np.ones(4, "f4,u1")["f0"]), Status.ARGUMENT, "'up'.*strides"),
@@ -139,6 +140,8 @@ def test_a_bad_call_names_its_cause(ops, call, status, words):
         (lambda o: o.gated(X, X, gate=X), "'gate' is given twice"),
         (lambda o: o.gated(X, X, axes=0), "takes no axes"),
         (lambda o: o.gated(X, X, out=[0]), "arrays, not list"),
+        (lambda o: o.gated(X[0, 0], X[0, 0], out=X[0, 1]), "arrays, not float32"),
+        (lambda o: o.gated(X, X, out=X + 0, shape=7), "no output for shape="),
         (lambda o: o.moments(X, 0), "give the axes as axes="),
         (lambda o: o.moments(X, axis=0), "no parameter 'axis'.*axes"),
         (lambda o: o.moments(X, out=X), "a tuple of 2"),

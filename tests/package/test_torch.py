@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 import torch
 from package_support import SPEC
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.functional import silu
 from torch.testing import assert_close
+from torch.utils.flop_counter import FlopCounterMode
 
 import opkiln
 from opkiln import OpkilnError
@@ -114,6 +116,10 @@ def test_no_gradient_is_silently_wrong(ops):
         made.sum().backward()
     with pytest.raises(OpkilnError, match="requires grad"):
         ops.gated(x, x, out=w * 1)
+    with pytest.raises(OpkilnError, match="may overlap"):
+        opkiln.catalogue.sincos(w, out=(x, x))
+    with pytest.raises(OpkilnError, match="complex tensors"):
+        opkiln.catalogue.abs(w * 1j).sum().backward()
     (slope,) = torch.autograd.grad(ops.gated(w, x).sum(), w, create_graph=True)
     with pytest.raises(OpkilnError, match="gated: its gradient has no gradient"):
         slope.sum().backward()
@@ -125,10 +131,13 @@ def test_no_gradient_is_silently_wrong(ops):
 
 
 def test_tensors_with_no_plain_memory_are_refused(ops):
-    x = torch.ones(2, 2)
+    x, freed = torch.ones(2, 2), torch.ones(2, 2).unbind()
+    freed[0].untyped_storage().resize_(0)
     for odd, words in [
-        (x.to_sparse(), "'up'"),
-        (x.to("meta"), "'up'"),
+        (x.to_sparse(), "'up': it is sparse"),
+        (x.to("meta"), "'up': it is on meta"),
+        (freed[0], "'up': this Tensor has no memory"),
+        (freed[1], "'up': this Tensor has no memory"),
         (x.to(torch.float8_e4m3fnuz), "'up': opkiln has no such dtype"),
         (np.ones(2, "f4"), "'up': it is a numpy.ndarray"),
         (2.0, "'up': it is a float"),
@@ -137,8 +146,30 @@ def test_tensors_with_no_plain_memory_are_refused(ops):
             ops.gated(x, odd)
     with pytest.raises(OpkilnError, match=r"'up': it is a torch\.Tensor"):
         ops.gated(np.ones(2, "f4"), x)
-    with pytest.raises(RuntimeError):
-        torch.vmap(ops.gated)(x, x)
+    with pytest.raises(OpkilnError, match="'out': this Tensor has no memory"):
+        ops.gated(x[0], x[0], out=freed[1])
+    for transform in torch.vmap, torch.func.functionalize:
+        with pytest.raises(OpkilnError, match="no memory of its own"):
+            transform(lambda y: ops.gated(x[0, 0], y[1:]))(x)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_no_trace_leaves_a_call_out(ops):
+    x = torch.ones(3)
+    for trace in lambda f: torch.jit.trace(f, x), lambda f: make_fx(f)(x):
+        with pytest.raises(OpkilnError, match="would leave it out"):
+            trace(lambda y: ops.rounded(y) + 1)
+    with FlopCounterMode(display=False):
+        assert_close(ops.rounded(x), x)
+
+
+def test_options_work_under_torch_compile(ops):
+    def work(x, rows):
+        table = ops.add_rows(x + 1, rows, shape=(2, 3))
+        return opkiln.catalogue.cast(ops.moments(table, axes=0)[0], dtype=torch.float16) * 2
+
+    x, rows = torch.ones(2, 3), torch.zeros(2, dtype=torch.int32)
+    assert torch.compile(work, backend="eager")(x, rows).tolist() == [4, 4, 4]
 
 
 class Block(torch.nn.Module):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import mmap
+from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,13 +16,14 @@ from jax.experimental.buffer_callback import buffer_callback
 from .. import _native, devices
 from ..abi import Status
 from ..errors import OpkilnError
-from . import Outs, numpy
+from . import Outs, numpy, stranger
 
 if TYPE_CHECKING:
     from ..function import Function
 
 dtype_of = numpy.dtype_of
 _DLPACK_CPU = 1
+_MAP_NORESERVE = 0x4000  # Python names it from 3.13 on
 
 
 class _Call(NamedTuple):
@@ -39,9 +42,27 @@ def zeros(like: Any, shape: tuple[int, ...], dtype: int) -> Any:
 def call(f: Function, arguments: tuple[Any, ...], outs: Outs, axes: int, own: int = 0) -> Any:
     outs, scalars = outs or (0,) * len(f.op.outs), arguments[f.input_count :]
     how = _Call(f, scalars, tuple(x if type(x) is int else None for x in outs), axes)
-    given = (x for x in outs if type(x) is not int)
-    made = _jitted(how, repr(scalars))(*arguments[: f.input_count], *given)
+    given = [x for x in outs if type(x) is not int]
+    for x in given:
+        if not isinstance(x, jax.Array):
+            raise OpkilnError(Status.ARGUMENT, f"{f.op.name}: out=: {stranger(x, 'JAX')}")
+    arrays = [x if isinstance(x, jax.Array) else jnp.asarray(x) for x in arguments[: f.input_count]]
+    made = _jitted(how, repr(scalars))(*arrays, *given)
     return made if len(made) > 1 else made[0]
+
+
+def _varying_as(others: Sequence[Any], x: Any) -> Any:
+    """Under shard_map, JAX's own ops note which devices a value differs between. A callback does
+    not, and a gradient would then miss its sum over them."""
+    if not jax.sharding.get_abstract_mesh().manual_axes:
+        return x
+    return jax.lax.optimization_barrier((x, jax.lax.stop_gradient(others)))[0]
+
+
+def _stand_in(x: Any) -> np.ndarray[Any, Any]:
+    """Addresses alone, so it may be larger than the host's memory."""
+    space = mmap.mmap(-1, x.size * x.dtype.itemsize + 1, mmap.MAP_PRIVATE | _MAP_NORESERVE)
+    return np.ndarray(x.shape, x.dtype, space)
 
 
 @lru_cache(1024)
@@ -49,7 +70,7 @@ def _jitted(how: _Call, scalars: str) -> Any:
     """The text of the scalars tells 0.0 from -0.0."""
     function = jax.custom_vjp(lambda *arrays: _trace(how, *arrays))
     function.defvjp(partial(_forward, how), partial(_backward, how), symbolic_zeros=True)
-    return jax.jit(function)
+    return jax.jit(lambda *arrays: function(*(_varying_as(arrays, x) for x in arrays)))
 
 
 def _checked(code: int) -> np.dtype[Any]:
@@ -62,8 +83,7 @@ def _checked(code: int) -> np.dtype[Any]:
 
 def _trace(how: _Call, *arrays: Any) -> tuple[Any, ...]:
     f, count = how.f, how.f.input_count
-    # Their memory is never touched, and so takes none.
-    stand_ins = [np.empty(x.shape, x.dtype) for x in arrays]
+    stand_ins = [_stand_in(x) for x in arrays]
     places = [i for i, dtype in enumerate(how.outs) if dtype is None]
     given = dict(zip(places, stand_ins[count:], strict=True))
     outs = tuple(given.get(i, dtype) for i, dtype in enumerate(how.outs))
@@ -77,7 +97,7 @@ def _trace(how: _Call, *arrays: Any) -> tuple[Any, ...]:
     run = buffer_callback(
         partial(_run, how), shapes, vmap_method="sequential", input_output_aliases=aliases
     )
-    return tuple(run(*arrays))
+    return tuple(_varying_as(arrays, x) for x in run(*arrays))
 
 
 def _export(buffer: Any) -> object:
@@ -108,7 +128,7 @@ def _forward(how: _Call, *primals: Any) -> tuple[tuple[Any, ...], Any]:
 def _backward(how: _Call, kept: Any, seeds: tuple[Any, ...]) -> tuple[Any, ...]:
     inputs, wanted = kept
     floats = [
-        jnp.zeros(x.shape, x.dtype) if isinstance(x, SymbolicZero) else x
+        _varying_as(inputs, jnp.zeros(x.shape, x.dtype)) if isinstance(x, SymbolicZero) else x
         for x in seeds
         if jnp.issubdtype(x.dtype, jnp.inexact)
     ]

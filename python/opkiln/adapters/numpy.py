@@ -37,7 +37,9 @@ def export(x: Any) -> object:
         return x.__dlpack__(max_version=(1, 0))
     except BufferError:
         name = dtype_of(x)
-        if not x.dtype.isnative or name not in dtypes.CODES:
+        if not x.dtype.isnative:
+            raise TypeError(f"its {x.dtype} has the other byte order; use astype") from None
+        if name not in dtypes.CODES:
             raise TypeError(f"opkiln has no dtype for NumPy's {x.dtype}") from None
         if name not in _NARROW:
             raise

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, empty_like, is_grad_enabled
+from torch._C import _get_tracing_state, _len_torch_dispatch_stack
 from torch.autograd import forward_ad
-from torch.compiler import is_dynamo_compiling
 
 from .. import _native, devices, dtypes
 from ..abi import Status
@@ -42,20 +42,55 @@ def _on_stream(gpu: int) -> int:
 
 
 def call(f: Function, arguments: tuple[Any, ...], outs: Outs, axes: int, own: int = 0) -> Any:
-    if is_dynamo_compiling():
-        return torch.compiler.disable(call)(f, arguments, outs, axes, own)
+    if _get_tracing_state() or (_len_torch_dispatch_stack() and _is_making_a_graph()):
+        problem = "torch.jit.trace, make_fx and torch.export would leave it out; use torch.compile"
+        raise OpkilnError(Status.UNSUPPORTED, f"{f.op.name}: {problem}")
     tracks = forward_ad._current_level >= 0  # which autograd then refuses
     for x in arguments[: f.input_count]:
-        if not isinstance(x, Tensor) or x.is_conj() or x.is_neg():
+        if (
+            not isinstance(x, Tensor)
+            or x.is_neg()
+            or (f.takes_complex and x.is_conj())
+            or (x.storage_offset() and not _has_memory(x))  # its address would not be null
+        ):
             return call(f, _resolved(f, arguments), outs, axes, own)
         if x.requires_grad:
             tracks = tracks or is_grad_enabled()
     if outs is not None:
         return _call_with_outs(f, arguments, outs, axes, own, tracks)
     context = _on_stream(x.get_device()) if x.is_cuda else f.on_host
-    if tracks:
-        return Opkiln.apply((f, context, arguments, None, axes), *arguments[: f.input_count])
-    return _native.call(f.address, context, arguments, None, axes, _EXPORT, _empty, empty_like)
+    try:
+        if tracks:
+            return Opkiln.apply((f, context, arguments, None, axes), *arguments[: f.input_count])
+        return _native.call(f.address, context, arguments, None, axes, _EXPORT, _empty, empty_like)
+    except OpkilnError:
+        _resolved(f, arguments)  # it may have a plainer cause
+        raise
+
+
+def _is_making_a_graph() -> bool:
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode  # slow to import
+
+    return get_proxy_mode() is not None
+
+
+def _has_memory(x: Any) -> bool:
+    try:
+        return bool(x.untyped_storage().data_ptr() or not x.numel())
+    except RuntimeError:
+        return False
+
+
+def _fault(x: Any) -> str:
+    if not isinstance(x, Tensor):
+        return stranger(x, "PyTorch")
+    if x.layout != torch.strided or x.is_nested or x.is_quantized:
+        return "it is sparse, nested or quantized"
+    if not (x.is_cpu or x.is_cuda):
+        return f"it is on {x.device}, not on the cpu or a CUDA GPU"
+    if not _has_memory(x):
+        return f"this {type(x).__name__} has no memory of its own, as under torch.func"
+    return ""
 
 
 def _refusal(f: Function, operand: str, problem: str) -> OpkilnError:
@@ -66,8 +101,8 @@ def _resolved(f: Function, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
     """DLPack cannot say that a view is conjugated or negated, so these are copied."""
     inputs = arguments[: f.input_count]
     for name, x in zip(f.op.ins, inputs, strict=True):
-        if not isinstance(x, Tensor):
-            raise _refusal(f, f"input '{name}'", stranger(x, "PyTorch"))
+        if problem := _fault(x):
+            raise _refusal(f, f"input '{name}'", problem) from None
     return *(x.resolve_conj().resolve_neg() for x in inputs), *arguments[f.input_count :]
 
 
@@ -81,8 +116,8 @@ def _call_with_outs(
 ) -> Any:
     given = {i: x for i, x in enumerate(outs) if type(x) is not int and not own >> i & 1}
     for i, x in given.items():
-        if not isinstance(x, Tensor):
-            problem = stranger(x, "PyTorch")
+        if not isinstance(x, Tensor) or (x.storage_offset() and not _has_memory(x)):
+            problem = _fault(x)
         elif x.is_conj() or x.is_neg():
             problem = "it is a conjugated or negated view"
         elif x.requires_grad and is_grad_enabled():
@@ -97,6 +132,7 @@ def _call_with_outs(
         for x in given.values():
             torch.autograd.graph.increment_version(x)
         return made
+    _native.call(f.address, context, arguments, outs, axes, _EXPORT, None, None)  # only checks
     # Autograd knows what a copy does to a tensor's views, and to whatever has saved it.
     drafts = tuple(x.clone() if i in given else x for i, x in enumerate(outs))
     made = Opkiln.apply((f, context, arguments, drafts, axes), *arguments[: f.input_count])
