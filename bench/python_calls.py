@@ -30,10 +30,16 @@ def torch_rows(ops: Any, device: str) -> Iterator[Row]:
     torch = import_module("torch")
     wait = torch.cuda.synchronize if device == "cuda" else int
     x = torch.randn(SHAPE, device=device)
-    w, name = x.clone().requires_grad_(), f"PyTorch, {device}"
+    w, y, name = x.clone().requires_grad_(), x.clone(), f"PyTorch, {device}"
     yield f"{name}: add", lambda: torch.add(x, x), lambda: ops.plus(x, x), wait
     yield f"{name}: softmax", lambda: torch.softmax(x, -1), lambda: ops.odds(x), wait
     yield f"{name}: sum", lambda: torch.sum(x, -1), lambda: ops.total(x), wait
+    yield (
+        f"{name}: add, with out=",
+        lambda: torch.add(x, x, out=y),
+        lambda: ops.plus(x, x, out=y),
+        wait,
+    )
     yield f"{name}: add, under autograd", lambda: torch.add(w, x), lambda: ops.plus(w, x), wait
 
 

@@ -46,7 +46,8 @@ okl_scalar parse_scalar(const char *name, const char *text) {
         if (*end == '+' || *end == '-') return okl_scalar_c128(first, second);
     }
     if (access(text, F_OK) == 0)
-        quit(EXIT_USAGE, "%s: '%.100s' is a file; an input may be one if it ends in .npy", name,
+        quit(EXIT_USAGE,
+             "%s: '%.100s' is not a number; only an input may be a file, and a .npy one", name,
              text);
     quit(EXIT_USAGE, "%s: '%.100s' is not a number, such as 3, -2.5e-3, inf, nan, true or 1+2i",
          name, text);

@@ -6,10 +6,10 @@ import operator
 from collections.abc import Callable, Sequence
 from ctypes import addressof
 from sys import modules
-from types import EllipsisType
 from typing import Any
 
-from . import _native, abi, adapters, options
+from . import _native, abi, options
+from .adapters import BY_TYPE
 from .errors import OpkilnError
 from .ops import Op
 
@@ -50,29 +50,23 @@ class Function:
     def __reduce__(self) -> tuple[object, ...]:
         return operator.getitem, (self._home, self.op.name)
 
-    def __call__(
-        self,
-        /,
-        *arguments: Any,
-        out: Any = None,
-        axes: int | Sequence[int] | EllipsisType | None = ...,
-        shape: int | Sequence[int] | None = None,
-        dtype: object = None,
-        **named: Any,
-    ) -> Any:
+    def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         if (torch := modules.get("torch")) and torch.compiler.is_dynamo_compiling():
-            unseen = torch.compiler.disable(Function.__call__)
-            return unseen(self, *arguments, out=out, axes=axes, shape=shape, dtype=dtype, **named)
+            return torch.compiler.disable(Function.__call__)(self, *arguments, **named)
+        axes, outputs = self._usual_axes, None
+        if named:
+            if "axes" in named:
+                axes = options.axes_mask(self.op, named.pop("axes"))
+            if named:
+                outputs = named.pop("out", None), named.pop("shape", None), named.pop("dtype", None)
         if named or len(arguments) != self._count:
             arguments = options.in_order(self.op, arguments, named)
-        if self._count > self.input_count:
+        if self.op.scalars:
             arguments = options.with_numbers(self.op, arguments)
-        mask = self._usual_axes if axes is ... else options.axes_mask(self.op, axes)
         try:
-            if out is None and shape is None and dtype is None:
-                first = arguments[0] if self.input_count else None
-                return adapters.BY_TYPE[type(first)].call(self, arguments, None, mask)
-            return self._call_with(arguments, options.outs(self.op, out), mask, shape, dtype)
+            if outputs or not self.input_count:
+                return self._call_with(arguments, axes, *outputs or ())
+            return BY_TYPE[type(arguments[0])].call(self, arguments, None, axes)
         except OpkilnError as error:
             raise self._explained(error) from None
 
@@ -81,7 +75,7 @@ class Function:
     ) -> list[Any]:
         """For each input its gradient if it is wanted, else None. `seeds` are of float outputs."""
         count, found = self.input_count, dict[int, Any]()
-        adapter = adapters.BY_TYPE[type(seeds[0])]
+        adapter = BY_TYPE[type(seeds[0])]
         if {"c64", "c128"} & {*map(adapter.dtype_of, (*arguments[:count], *seeds))}:
             problem = "a call with complex tensors has no gradient; write it in real parts"
             raise OpkilnError(abi.Status.UNSUPPORTED, f"{self.op.name}: {problem}")
@@ -96,15 +90,20 @@ class Function:
         return [found.get(i) for i in range(count)]
 
     def _call_with(
-        self, arguments: tuple[Any, ...], outs: list[Any], axes: int, shape: Any, dtype: object
+        self,
+        arguments: tuple[Any, ...],
+        axes: int,
+        out: Any = None,
+        shape: Any = None,
+        dtype: object = None,
     ) -> Any:
-        inputs = arguments[: self.input_count]
+        inputs, outs = arguments[: self.input_count], options.outs(self.op, out)
         first = inputs[0] if inputs else next((each for each in outs if each is not None), None)
-        adapter, own = adapters.BY_TYPE[type(first)], 0
-        codes: Sequence[int] = [0] * len(outs)
-        if shape is not None or dtype is not None:
-            held = [each if each is None else adapter.dtype_of(each) for each in (*outs, *inputs)]
-            codes = options.dtypes_of(self.op, tuple(held), dtype)
+        adapter, own = BY_TYPE[type(first)], 0
+        if shape is None and dtype is None:
+            return adapter.call(self, arguments, tuple([0 if x is None else x for x in outs]), axes)
+        held = [each if each is None else adapter.dtype_of(each) for each in (*outs, *inputs)]
+        codes = options.dtypes_of(self.op, tuple(held), dtype)
         shaped = 0 if shape is None else _native.needed(self.address)
         if shaped and not any(x is None and shaped >> i & 1 for i, x in enumerate(outs)):
             raise options.misuse(self.op, "out= leaves no output for shape=")

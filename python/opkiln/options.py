@@ -56,7 +56,8 @@ def sizes(given: Any) -> tuple[int, ...]:
 
 def axes_mask(op: Op, axes: int | Sequence[int] | None) -> int:
     if not op.raw.takes_axes:
-        raise misuse(op, "it reduces nothing, so it takes no axes")
+        advice = _BY_PLACE * ("axes" in op.ins + op.scalars)
+        raise misuse(op, f"it reduces nothing, so it takes no axes{advice}")
     if axes is None:
         return 2**32 - 1
     mask = 0

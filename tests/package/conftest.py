@@ -1,7 +1,6 @@
 """The package runs from python/, with its compiled module from the build folder."""
 
 import os
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -10,8 +9,10 @@ import opkiln
 
 BUILD = Path(__file__).resolve().parents[2] / os.environ.get("OPKILN_BUILD", "build")
 opkiln.__path__.append(str(BUILD))
-# test_elsewhere.py runs these under a Python that has PyTorch.
-collect_ignore = [] if find_spec("torch") else ["test_torch.py"]
+collect_ignore = [
+    "test_jax.py",
+    "test_torch.py",
+]  # test_elsewhere.py runs them, unless they are named
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, empty_like, is_grad_enabled
-from torch._C import _get_tracing_state, _len_torch_dispatch_stack
+from torch._C import _is_tracing, _len_torch_dispatch_stack
 from torch.autograd import forward_ad
 
 from .. import _native, devices, dtypes
@@ -42,7 +42,7 @@ def _on_stream(gpu: int) -> int:
 
 
 def call(f: Function, arguments: tuple[Any, ...], outs: Outs, axes: int, own: int = 0) -> Any:
-    if _get_tracing_state() or (_len_torch_dispatch_stack() and _is_making_a_graph()):
+    if _is_tracing() or (_len_torch_dispatch_stack() and _is_making_a_graph()):
         problem = "torch.jit.trace, make_fx and torch.export would leave it out; use torch.compile"
         raise OpkilnError(Status.UNSUPPORTED, f"{f.op.name}: {problem}")
     tracks = forward_ad._current_level >= 0  # which autograd then refuses
