@@ -11,6 +11,9 @@ static const unsigned char cuda_lanes[] = {
 static const unsigned char cuda_sites[] = {
 #include "cuda/sites.inc"
     0};
+static const unsigned char cuda_stamps[] = {
+#include "cuda/stamps.inc"
+    0};
 static const unsigned char opencl_maths[] = {
 #include "opencl/maths.inc"
     0};
@@ -19,6 +22,9 @@ static const unsigned char opencl_lanes[] = {
     0};
 static const unsigned char opencl_sites[] = {
 #include "opencl/sites.inc"
+    0};
+static const unsigned char opencl_stamps[] = {
+#include "opencl/stamps.inc"
     0};
 static const unsigned char cuda_attention_before[] = {
 #include "cuda/attention/before.inc"
@@ -290,9 +296,11 @@ const char *const okl__sources[][3] = {
     {"cuda", "maths", (const char *)cuda_maths},
     {"cuda", "lanes", (const char *)cuda_lanes},
     {"cuda", "sites", (const char *)cuda_sites},
+    {"cuda", "stamps", (const char *)cuda_stamps},
     {"opencl", "maths", (const char *)opencl_maths},
     {"opencl", "lanes", (const char *)opencl_lanes},
     {"opencl", "sites", (const char *)opencl_sites},
+    {"opencl", "stamps", (const char *)opencl_stamps},
     {"cuda", "attention/before", (const char *)cuda_attention_before},
     {"cuda", "attention/shared", (const char *)cuda_attention_shared},
     {"cuda", "attention/general", (const char *)cuda_attention_general},

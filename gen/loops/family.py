@@ -40,7 +40,7 @@ def read_loops() -> Loops:
     for path in sorted([*TEMPLATES.glob("*.j2"), *TEMPLATES.glob("maths/*.j2")]):
         if path.name != "capabilities.j2":
             _check(Source.read(path), roles)
-    texts = _render(TEMPLATES, ["maths", "lanes", "sites"], {}, options)
+    texts = _render(TEMPLATES, ["maths", "lanes", "sites", "stamps"], {}, options)
     families = []
     for folder in sorted({path.parent for path in FAMILIES.glob("*/*.j2")}):
         shared = [name for name in ("before", "shared") if (folder / f"{name}.j2").exists()]

@@ -49,20 +49,7 @@ OKL_FN void okl_wait_for_earlier_kernels(void) {
     asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
 #endif
 }
-
-// In a trace, one thread notes the time before that wait and after it. `stamp` may be null.
-#if OKL_STAMPS
-#define OKL_STAMP_PARAM , u64 *stamp
-#define okl_wait_for_earlier_kernels() { \
-    u64 started = 0, waited; \
-    const bool stamps = stamp && threadIdx.x == 0 && blockIdx.x == 0; \
-    if (stamps) asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(started)); \
-    okl_wait_for_earlier_kernels(); \
-    if (stamps) asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(waited)); \
-    if (stamps) *(ulonglong2 *)stamp = make_ulonglong2(started, waited); }
-#else
 #define OKL_STAMP_PARAM
-#endif
 
 // Reads 1, 2, 4, 8 or 16 aligned bytes of global memory into words.
 OKL_FN void okl_load(u32 *w, const u8 *p, int bytes) {

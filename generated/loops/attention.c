@@ -9,9 +9,9 @@ extern const okl_family okl__attention_family;
 _Static_assert((int)OKL_ATTENTION_OPTIONS <= OKL_MAX_OPTIONS, "too many options");
 static const char *const options[] = {
     "PTX", "WARP", "GROUP", "RESIDENT", "V", "ITEMS", "RAGGED", "WIDE", "WHOLE_WARPS", "SIGNS",
-    "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", "SITES", "STAMPS", "DEPTH",
-    "WIDTH", "SCALES", "ROUGH", "BYTES", "SPLIT", "ROWS", "KEYS", "TEAM", "UNIT", "BUFFERS",
-    "TALL", "CLUSTER", "HINTS", "PLAIN", "QUERY_BUFFERS", "STRIP", NULL};
+    "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", "SITES", "DEPTH", "WIDTH",
+    "SCALES", "ROUGH", "BYTES", "SPLIT", "ROWS", "KEYS", "TEAM", "UNIT", "BUFFERS", "TALL",
+    "CLUSTER", "HINTS", "PLAIN", "QUERY_BUFFERS", "STRIP", NULL};
 static const char *const roles[] = {
     "uniforms", "tensors", "slots", "stores", "sources", "loads", "indices", "reads",
     "rebased", "own", "sides", "lines", "summaries", "strip", NULL};

@@ -9,11 +9,11 @@ extern const okl_family okl__product_family;
 _Static_assert((int)OKL_PRODUCT_OPTIONS <= OKL_MAX_OPTIONS, "too many options");
 static const char *const options[] = {
     "PTX", "WARP", "GROUP", "RESIDENT", "V", "ITEMS", "RAGGED", "WIDE", "WHOLE_WARPS", "SIGNS",
-    "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", "SITES", "STAMPS", "SWAP",
-    "DEEP", "RUN_0", "RUN_1", "ROWS", "COLUMNS", "DEPTH", "HEIGHT", "BUFFERS", "TURNS",
-    "CLUSTER", "IN_PIECES", "TEAMS", "PLANES", "SLICED", "WAYS", "WORDS", "UNIT_0", "UNIT_1",
-    "SHARES", "DIGITS", "DIGITS_0", "DIGITS_1", "DIGITS_2", "IN_A_ROW", "STAYS_INSIDE",
-    "STAGE", "SKEWS", "STAGES", "MOVES", "ONE_EACH", "ONE_PASS", NULL};
+    "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", "SITES", "SWAP", "DEEP", "RUN_0",
+    "RUN_1", "ROWS", "COLUMNS", "DEPTH", "HEIGHT", "BUFFERS", "TURNS", "CLUSTER", "IN_PIECES",
+    "TEAMS", "PLANES", "SLICED", "WAYS", "WORDS", "UNIT_0", "UNIT_1", "SHARES", "DIGITS",
+    "DIGITS_0", "DIGITS_1", "DIGITS_2", "IN_A_ROW", "STAYS_INSIDE", "STAGE", "SKEWS",
+    "STAGES", "MOVES", "ONE_EACH", "ONE_PASS", NULL};
 static const char *const roles[] = {
     "uniforms", "tensors", "slots", "stores", "sources", "loads", "indices", "reads",
     "rebased", "left", "right", "third", "named", "unrolled", "riders", "tables", "aimed", NULL};

@@ -9,10 +9,10 @@ extern const okl_family okl__rows_family;
 _Static_assert((int)OKL_ROWS_OPTIONS <= OKL_MAX_OPTIONS, "too many options");
 static const char *const options[] = {
     "PTX", "WARP", "GROUP", "RESIDENT", "V", "ITEMS", "RAGGED", "WIDE", "WHOLE_WARPS", "SIGNS",
-    "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", "SITES", "STAMPS", "MODE",
-    "TEAM", "BUNCH", "ACROSS", "LOOSE", "KEPT", "REDUCED", "PER_ROW", "ONCE", "SUMMED",
-    "STEADY", "COMMON", "ROUNDS", "ADDS", "MOVES", "EARLY", "STASHED", "MERGES", "POSITION",
-    "STOP", "SHARING", "ADJACENT", "PACKED", NULL};
+    "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", "SITES", "MODE", "TEAM", "BUNCH",
+    "ACROSS", "LOOSE", "KEPT", "REDUCED", "PER_ROW", "ONCE", "SUMMED", "STEADY", "COMMON",
+    "ROUNDS", "ADDS", "MOVES", "EARLY", "STASHED", "MERGES", "POSITION", "STOP", "SHARING",
+    "ADJACENT", "PACKED", NULL};
 static const char *const roles[] = {
     "uniforms", "tensors", "slots", "stores", "sources", "loads", "indices", "reads",
     "rebased", "stages", "rows", "totals", "derived", "singles", "pairs", "picks", "sums",

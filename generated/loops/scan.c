@@ -9,9 +9,9 @@ extern const okl_family okl__scan_family;
 _Static_assert((int)OKL_SCAN_OPTIONS <= OKL_MAX_OPTIONS, "too many options");
 static const char *const options[] = {
     "PTX", "WARP", "GROUP", "RESIDENT", "V", "ITEMS", "RAGGED", "WIDE", "WHOLE_WARPS", "SIGNS",
-    "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", "SITES", "STAMPS", "TEAM",
-    "ACROSS", "VECTORS", "STEADY", "STAGED", "AHEAD", "WORDS", "STAGES", "MODE", "STOP",
-    "PER_ROW", "RANK", "FAR", NULL};
+    "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", "SITES", "TEAM", "ACROSS",
+    "VECTORS", "STEADY", "STAGED", "AHEAD", "WORDS", "STAGES", "MODE", "STOP", "PER_ROW",
+    "RANK", "FAR", NULL};
 static const char *const roles[] = {
     "uniforms", "tensors", "slots", "stores", "sources", "loads", "indices", "reads",
     "rebased", "stages", "turns", "place", "totals", "folds", "sums", "picks", "carried", NULL};

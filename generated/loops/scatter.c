@@ -9,8 +9,8 @@ extern const okl_family okl__scatter_family;
 _Static_assert((int)OKL_SCATTER_OPTIONS <= OKL_MAX_OPTIONS, "too many options");
 static const char *const options[] = {
     "PTX", "WARP", "GROUP", "RESIDENT", "V", "ITEMS", "RAGGED", "WIDE", "WHOLE_WARPS", "SIGNS",
-    "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", "SITES", "STAMPS", "RANK",
-    "STILL", "WRITE", "PHASE", "GAPS", "TAGGED", "RACES", "LONG_ATOMICS", NULL};
+    "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", "SITES", "RANK", "STILL",
+    "WRITE", "PHASE", "GAPS", "TAGGED", "RACES", "LONG_ATOMICS", NULL};
 static const char *const roles[] = {
     "uniforms", "tensors", "slots", "stores", "sources", "loads", "indices", "reads",
     "rebased", "place", NULL};

@@ -9,9 +9,9 @@ extern const okl_family okl__window_family;
 _Static_assert((int)OKL_WINDOW_OPTIONS <= OKL_MAX_OPTIONS, "too many options");
 static const char *const options[] = {
     "PTX", "WARP", "GROUP", "RESIDENT", "V", "ITEMS", "RAGGED", "WIDE", "WHOLE_WARPS", "SIGNS",
-    "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", "SITES", "STAMPS", "TEAMS",
-    "TEAM_LOOPS", "RANK", "ROW_AXIS", "BOX_0", "BOX_1", "BOX_2", "ONE_STEP", "STILL_V",
-    "STILL_R", "LOOPS_0", "LOOPS_1", "LOOPS_2", NULL};
+    "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", "SITES", "TEAMS", "TEAM_LOOPS",
+    "RANK", "ROW_AXIS", "BOX_0", "BOX_1", "BOX_2", "ONE_STEP", "STILL_V", "STILL_R",
+    "LOOPS_0", "LOOPS_1", "LOOPS_2", NULL};
 static const char *const roles[] = {
     "uniforms", "tensors", "slots", "stores", "sources", "loads", "indices", "reads", "rebased", NULL};
 

@@ -127,7 +127,6 @@ static void put_options(const writer *w, okl_variant variant) {
         [OKL_OPTION_ORIGINS] = okl__operand_count(job) + code->uniform_count,
         [OKL_OPTION_SIZE_0] = okl__size(job, 0),
         [OKL_OPTION_SITES] = okl__window_of(job)->site_count,
-        [OKL_OPTION_STAMPS] = w->target->stamps,
     };
     for (int i = 0; w->loop->options[i]; i++)
         fprintf(w->out, "#define OKL_%s %d\n", w->loop->options[i],
@@ -156,6 +155,7 @@ char *okl__source(const void *request) {
     put_options(&w, *r->variant);
     put_template(&w, "maths");
     put_template(&w, "lanes");
+    if (r->target->stamps) put_template(&w, "stamps");
     if (okl__window_of(r->job)->site_count) put_sites(&w, r->variant);
     if (w.loop->before) put_template(&w, w.loop->before);
     fputc('\n', w.out);
