@@ -3,13 +3,17 @@ which JAX's threads do not allow."""
 
 import subprocess
 import sys
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from packaging.version import Version
 from torch_support import PYTHON, needs_torch
 
-needs_jax = pytest.mark.skipif(not find_spec("jax"), reason="no JAX; run scripts/setup test")
+needs_jax = pytest.mark.skipif(
+    not find_spec("jax") or Version(version("jax")) < Version("0.10"), reason="no JAX 0.10 or later"
+)
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,9 @@ def _varying_as(others: Sequence[Any], x: Any) -> Any:
     not, and a gradient would then miss its sum over them."""
     if not jax.sharding.get_abstract_mesh().manual_axes:
         return x
-    return jax.lax.optimization_barrier((x, jax.lax.stop_gradient(others)))[0]
+    own, *theirs = (jax.typeof(each).manual_axis_type.varying for each in (x, *others))
+    missing = frozenset().union(*theirs) - own
+    return jax.lax.pcast(x, tuple(missing), to="varying") if missing else x
 
 
 def _stand_in(x: Any) -> np.ndarray[Any, Any]:
