@@ -42,8 +42,7 @@ class Recipe:
     generate: Callable[[Path], int]  # writes the C files in a folder, and gives an exit status
 
     def build_in(self, folder: Path) -> Path:
-        with tempfile.TemporaryDirectory() as scratch:
-            image = self._compile(Path(scratch))
+        image = self._image()
         folder.mkdir(parents=True, exist_ok=True)
         return _write(folder.absolute() / f"lib{self.prefix}.so", image)
 
@@ -59,8 +58,7 @@ class Recipe:
             return entry
         if not os.access(folder, os.W_OK):
             raise Stopped(NO_CACHE)
-        with tempfile.TemporaryDirectory() as scratch:
-            image = self._compile(Path(scratch))
+        image = self._image()
         if self._key() != key:  # a spec was edited meanwhile
             raise Stopped(NO_CACHE)
         _make_room(folder)
@@ -76,6 +74,10 @@ class Recipe:
             with open(path, "rb") as file:
                 parts.append(file.read(limits.FILE_BYTES + 1))
         return _digest(b"".join(map(_digest, parts))).hex()
+
+    def _image(self) -> bytes:
+        with tempfile.TemporaryDirectory() as scratch:
+            return self._compile(Path(scratch))
 
     def _compile(self, scratch: Path) -> bytes:
         if status := self.generate(scratch):

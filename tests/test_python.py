@@ -19,6 +19,7 @@ needs_library = pytest.mark.skipif(not (BUILD / "libopkiln.so").exists(), reason
 def declared():
     """Expressions of C, each with its value by the package."""
     yield "OKL_MAX_RANK", abi.MAX_RANK
+    yield "OKL_MAX_TENSORS", abi.MAX_TENSORS
     yield "OKL_ALL_AXES", abi.axes_mask(ALL_AXES)
     yield "(OKL_AXIS(2) | OKL_AXIS(-1))", abi.axes_mask([2, -1])
     yield "sizeof(okl_axes)", ctypes.sizeof(abi.AXES)

@@ -76,10 +76,11 @@ class Function:
         """For each input its gradient if it is wanted, else None. `seeds` are of float outputs."""
         count, found = self.input_count, dict[int, Any]()
         adapter = BY_TYPE[type(seeds[0])]
-        if {"c64", "c128"} & {*map(adapter.dtype_of, (*arguments[:count], *seeds))}:
+        tensors = *arguments[:count], *seeds
+        if self.takes_complex and {"c64", "c128"} & {*map(adapter.dtype_of, tensors)}:
             problem = "a call with complex tensors has no gradient; write it in real parts"
             raise OpkilnError(abi.Status.UNSUPPORTED, f"{self.op.name}: {problem}")
-        given = (*arguments[:count], *seeds, *arguments[count:])
+        given = *tensors, *arguments[count:]
         room = max(abi.MAX_TENSORS - count - len(seeds), 1)
         for start in range(0, len(wanted), room):
             some = tuple(wanted[start : start + room])

@@ -1,5 +1,6 @@
 #include "workers.h"
 
+#include "clock.h"
 #include "integers.h"
 #include "settings.h"
 
@@ -8,7 +9,6 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
 /* Waking a thread takes as long as a small op does. So one that runs out of work watches for more,
@@ -53,12 +53,6 @@ int okl__thread_count(void) {
     return (int)okl__number_setting("OPKILN_THREADS", 1, MAX_THREADS, core_count());
 }
 
-static int64_t now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * (int64_t)1000000000 + time.tv_nsec;
-}
-
 static void relax(void) {
 #ifdef __x86_64__
     __builtin_ia32_pause();
@@ -71,7 +65,7 @@ static void relax(void) {
  * either that thread sees this one, or this one sees the change. */
 static void await_change(crew *w, dormitory *room, _Atomic unsigned *word, unsigned seen,
                          int64_t deadline) {
-    while (*word == seen && now() < deadline) relax();
+    while (*word == seen && okl__now() < deadline) relax();
     if (*word != seen) return;
     pthread_mutex_lock(&w->lock);
     room->asleep++;
@@ -105,7 +99,7 @@ static void *work(void *argument) {
         w->helping--;
         wake(w, &w->caller, w->caller.asleep);
         misses = ran ? 0 : misses + 1;
-        if (misses < MOST_MISSES) deadline = now() + w->watch_time;
+        if (misses < MOST_MISSES) deadline = okl__now() + w->watch_time;
         await_change(w, &w->workers, &w->posts, seen, deadline);
     }
 }
@@ -147,7 +141,7 @@ static bool share(okl_workers *workers, batch *b) {
     drain(b);
     w->open = NULL;
     for (unsigned left; (left = w->helping);)
-        await_change(w, &w->caller, &w->helping, left, now() + w->watch_time);
+        await_change(w, &w->caller, &w->helping, left, okl__now() + w->watch_time);
     w->busy = false;
     return true;
 }

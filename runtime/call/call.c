@@ -82,9 +82,7 @@ okl_status okl__run_step(const okl_call_state *call, okl_job *job) {
     const okl_family *family = okl__families[job->step->family];
     if (ctx->target.dialect)
         return family->repacks ? okl__run_repacked(ctx, job) : family->run(ctx, job);
-    if (ctx->watched) return okl__run_or_keep(call, job);
-    atomic_fetch_add_explicit(&ctx->launches, 1, memory_order_relaxed);
-    return family->run_on_cpu(ctx, job);
+    return okl__run_or_keep(call, job);
 }
 
 okl_status okl__run_steps(okl_call_state *call, okl_job *job, const okl_steps *steps,

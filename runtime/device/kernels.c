@@ -1,10 +1,10 @@
 #include "kernels.h"
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/exit.h"
 #include "base/version.h"
 #include "trace.h"
-#include "trace_file.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -67,7 +67,7 @@ static bool load_cached(okl_context *ctx, okl_kernel *kernel) {
 
 static okl_status build(okl_context *ctx, okl_kernel *kernel, const char *source) {
     okl_cache_entry *entry = &kernel->entry;
-    const int64_t began = ctx->tracer ? okl__trace_clock() : 0;
+    const int64_t began = ctx->tracer ? okl__now() : 0;
     okl__cache_open(entry, &ctx->cache_target, source);
     /* Whoever held the claim before may have written the entry meanwhile. */
     if (load_cached(ctx, kernel) || (okl__cache_claim(entry) && load_cached(ctx, kernel))) {

@@ -1,6 +1,7 @@
 /* The callers' side of a trace: gathering spans in batches. */
 #include "tracer.h"
 
+#include "base/clock.h"
 #include "base/integers.h"
 #include "tensor.h"
 
@@ -87,7 +88,7 @@ void okl__open_span(okl_context *ctx, okl_span_kind kind, const char *name, int6
     if (!lane && !(lane = begin_batch(ctx->tracer))) return;
     okl_batch *batch = lane->batch;
     const okl_span span = {kind, .parent = lane->open, .name = keep_text(batch, name),
-                           .bytes = bytes, .began = okl__trace_clock()};
+                           .bytes = bytes, .began = okl__now()};
     okl__put_bytes(&batch->spans, &span, sizeof span);
     batch->kernels += kind == OKL_SPAN_KERNEL;
     if (batch->spans.failed)
@@ -111,7 +112,7 @@ void okl__close_span(okl_context *ctx) {
         lane->skipped--;
     } else {
         okl_span *span = &okl__spans(lane->batch)[lane->open];
-        span->ended = okl__trace_clock();
+        span->ended = okl__now();
         lane->open = span->parent;
     }
     if (lane->skipped || lane->open >= 0) return;
@@ -221,11 +222,11 @@ void okl__enter_kept_kernel(okl_context *ctx) {
     okl_span *spans = okl__spans(lane->batch);
     while (spans[++lane->listed].kind != OKL_SPAN_KERNEL) continue;
     lane->open = lane->listed;
-    spans[lane->open].began = okl__trace_clock();
+    spans[lane->open].began = okl__now();
 }
 
 void okl__leave_kept_kernel(okl_context *ctx) {
     okl_lane *lane = okl__own_lane(ctx->tracer);
-    okl__spans(lane->batch)[lane->open].ended = okl__trace_clock();
+    okl__spans(lane->batch)[lane->open].ended = okl__now();
     lane->open = 0;
 }

@@ -1,5 +1,6 @@
 #include "trace_file.h"
 
+#include "base/clock.h"
 #include "base/error.h"
 
 #include <errno.h>
@@ -11,7 +12,6 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 static const char ENDING[] = "\n]\n";
@@ -24,12 +24,6 @@ static struct {
     off_t end; /* of the last event */
     bool forked, ended;
 } file = {.descriptor = -1};
-
-int64_t okl__trace_clock(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
 
 void okl__begin_event(okl_buffer *to, const char *phase, const char *name, int track) {
     okl__put_text(to, ",\n{\"name\":\"");
@@ -58,7 +52,7 @@ void okl__name_track(okl_buffer *to, int track, const char *name) {
 void okl__put_notice(okl_buffer *to, const char *text) {
     okl__begin_event(to, "i", "notice", process);
     okl__put_text(to, ",\"cat\":\"notice\",\"s\":\"p\",\"ts\":");
-    okl__put_number(to, okl__trace_clock() / 1000);
+    okl__put_number(to, okl__now() / 1000);
     end_with(to, "text", text);
 }
 

@@ -20,6 +20,3 @@ void okl__write_events(okl_buffer *events);
 
 /* A child of fork() starts a file of its own if it comes to write. */
 void okl__leave_trace_file_to_parent(void);
-
-/* Nanoseconds of CLOCK_MONOTONIC, which all processes share. */
-int64_t okl__trace_clock(void);

@@ -1,9 +1,8 @@
 /* okl_print: which elements are shown, and NumPy's layout of them. */
-#include <opkiln/kernel.h>
-
 #include "base/float_mode.h"
 #include "base/integers.h"
 #include "floats.h"
+#include "kernel/block.h"
 #include "pieces.h"
 
 #include <errno.h>
@@ -76,29 +75,19 @@ static okl_status fetch(const printer *p, const okl_extent *extent, char *spare)
     return OKL_OK;
 }
 
-static int64_t integer_at(const printer *p, int64_t n) {
-    const void *all = p->elements;
-    switch (p->t->dtype) {
-    case OKL_I8: return ((const int8_t *)all)[n];
-    case OKL_I16: return ((const int16_t *)all)[n];
-    case OKL_I32: return ((const int32_t *)all)[n];
-    case OKL_BOOL:
-    case OKL_U8: return ((const uint8_t *)all)[n];
-    case OKL_U16: return ((const uint16_t *)all)[n];
-    case OKL_U32: return ((const uint32_t *)all)[n];
-    default: return ((const int64_t *)all)[n];
-    }
+static okl_scalar value_at(const printer *p, int64_t n) {
+    return okl__element_value(p->t->dtype, p->elements + (size_t)n * okl_dtype_size(p->t->dtype));
 }
 
 static void say_element(okl_text *to, const printer *p, int64_t n) {
     const okl_dtype dtype = p->t->dtype;
     const double *im = dtype >= OKL_C64 ? &p->imaginaries[n] : NULL;
     if (dtype == OKL_BOOL) {
-        okl__say(to, "%*s", p->t->rank ? 5 : 0, integer_at(p, n) ? "True" : "False");
+        okl__say(to, "%*s", p->t->rank ? 5 : 0, value_at(p, n).as.i ? "True" : "False");
     } else if (dtype == OKL_U64) {
-        okl__say(to, "%*" PRIu64, p->width, (uint64_t)integer_at(p, n));
+        okl__say(to, "%*" PRIu64, p->width, value_at(p, n).as.u);
     } else if (dtype < OKL_U64) {
-        okl__say(to, "%*" PRId64, p->width, integer_at(p, n));
+        okl__say(to, "%*" PRId64, p->width, value_at(p, n).as.i);
     } else if (p->t->rank == 0) {
         okl__say_alone(to, p->real_style.dtype, p->reals[n], im);
     } else {
@@ -121,13 +110,13 @@ static void measure_floats(printer *p) {
     const okl_dtype as = dtype == OKL_F64 || dtype == OKL_C128 ? OKL_F64
                          : dtype == OKL_F16                    ? OKL_F16
                                                                : OKL_F32;
-    const int parts = dtype >= OKL_C64 ? 2 : 1;
-    const void *all = p->elements;
-    for (int64_t i = 0; i < p->count * parts; i++)
-        (i % parts ? p->imaginaries : p->reals)[i / parts] =
-            as == OKL_F64 ? ((const double *)all)[i] : f32_read(all, (int)dtype, true, (u64)i);
+    for (int64_t n = 0; n < p->count; n++) {
+        const okl_scalar value = value_at(p, n);
+        p->reals[n] = value.as.f[0];
+        p->imaginaries[n] = value.as.f[1];
+    }
     p->real_style = okl__float_style(as, false, p->reals, p->count);
-    if (parts == 2) p->imaginary_style = okl__float_style(as, true, p->imaginaries, p->count);
+    if (dtype >= OKL_C64) p->imaginary_style = okl__float_style(as, true, p->imaginaries, p->count);
 }
 
 static void end_line(printer *p, int newlines, int indent) {
